@@ -1,0 +1,66 @@
+// Everything that the library exports.
+
+#include <exception>
+#include <string>
+
+#include "cpu/op.h"
+#include "ort/abi.h"
+#include "ort/op.h"
+#include "ort/status.h"
+
+#ifdef SPLITV_WITH_CUDA
+#include "cuda/op.h"
+#endif
+
+#ifdef _WIN32
+#define SPLITV_EXPORT extern "C" __declspec(dllexport)
+#else
+#define SPLITV_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
+
+namespace {
+
+namespace ort = splitv::ort;
+
+OrtCustomOpDomain* MakeDomain(const ort::Api& api) {
+  ort::Op::UseApi(api);
+  OrtCustomOpDomain* domain = nullptr;
+  ort::Check(api, api.CreateCustomOpDomain("ai.splitv", &domain));
+  ort::Check(api, api.CustomOpDomain_Add(domain, splitv::cpu::CustomOp()));
+#ifdef SPLITV_WITH_CUDA
+  ort::Check(api, api.CustomOpDomain_Add(domain, splitv::cuda::CustomOp()));
+#endif
+  return domain;
+}
+
+}  // namespace
+
+SPLITV_EXPORT OrtStatus* SPLITV_ORT_CALL RegisterCustomOps(OrtSessionOptions* options,
+                                                           const ort::ApiBase* base) noexcept {
+  const ort::Api* api = base->GetApi(ort::kApiVersion);
+  if (api == nullptr) {
+    return base->GetApi(1)->CreateStatus(
+        ort::ErrorCode::kFail, "this onnxruntime is too old for splitv-onnx: use 1.20 or later");
+  }
+  return ort::Guard(*api, [&] {
+    // Sessions borrow the domain for as long as they live, so one serves all and is never freed.
+    static OrtCustomOpDomain* const domain = MakeDomain(*api);
+    ort::Check(*api, api->AddCustomOpDomain(options, domain));
+  });
+}
+
+SPLITV_EXPORT const char* splitv_cpu_isa() noexcept { return "portable"; }
+
+// Null when the CUDA op can run; otherwise what is missing, and the cure.
+SPLITV_EXPORT const char* splitv_cuda_problem() noexcept {
+#ifdef SPLITV_WITH_CUDA
+  try {
+    return splitv::cuda::Problem();
+  } catch (...) {
+    return "the search for a CUDA device failed";
+  }
+#else
+  return "the kernel library was built without CUDA: put the CUDA toolkit's nvcc on PATH and "
+         "reinstall splitv-onnx with SPLITV_ONNX_CUDA=on";
+#endif
+}

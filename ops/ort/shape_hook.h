@@ -1,0 +1,12 @@
+// Shape inference for a node whose outputs have no value_info.
+#pragma once
+
+#include "ort/abi.h"
+
+namespace splitv::ort {
+
+// Gives each output the input's type, and its dimensions off the axis. The hook cannot see the
+// sizes. onnxruntime ignores its errors; the kernel reports the same faults later.
+void InferShapes(const Api& api, OrtShapeInferContext* context);
+
+}  // namespace splitv::ort
