@@ -1,0 +1,16 @@
+// A split on a CUDA stream. It knows nothing of onnxruntime.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/layout.h"
+
+namespace splitv::cuda {
+
+// Throws std::runtime_error, saying that `step` failed and why.
+void Check(cudaError_t error, const char* step);
+
+// Only launches kernels, so a graph can capture it. Throws if the stream refuses one.
+void Run(const Split& split, cudaStream_t stream);
+
+}  // namespace splitv::cuda
