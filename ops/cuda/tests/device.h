@@ -1,0 +1,42 @@
+// What the test programs need of a device: handles that free themselves, and a main function.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+
+namespace splitv::cuda {
+
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
+
+struct OutOfMemory : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Bytes that start `shift` past an aligned address, and end where their allocation ends.
+class Buffer {
+ public:
+  Buffer(std::size_t bytes, std::size_t shift);
+
+  [[nodiscard]] std::byte* allocation() const { return static_cast<std::byte*>(memory_.get()); }
+  [[nodiscard]] std::byte* data() const { return allocation() + shift_; }
+
+ private:
+  Owned<void*> memory_;
+  std::size_t shift_;
+};
+
+// Both wait for the copy.
+void Upload(std::byte* to, const void* from, std::size_t bytes, cudaStream_t stream);
+void Download(void* to, const std::byte* from, std::size_t bytes, cudaStream_t stream);
+
+// Runs `body` with a stream, and returns the exit status: 1 if it throws or there is no device.
+int Main(const std::function<void(cudaStream_t)>& body);
+
+}  // namespace splitv::cuda
