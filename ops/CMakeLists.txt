@@ -21,8 +21,25 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Everything that knows nothing of onnxruntime.
-add_library(splitv_engine STATIC core/layout.cc core/sizes.cc)
+add_library(splitv_engine STATIC
+  core/layout.cc
+  core/sizes.cc
+  cpu/engine.cc
+  cpu/isa.cc
+  cpu/isa/avx2.cc
+  cpu/isa/avx512.cc
+  cpu/isa/neon.cc
+  cpu/isa/portable.cc
+  cpu/plan.cc
+  cpu/processor.cc
+  cpu/task.cc
+  cpu/tiling.cc)
 target_include_directories(splitv_engine PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
+  # MSVC has no target regions, and mixing its SSE moves with AVX stalls some processors.
+  set_source_files_properties(cpu/isa/avx2.cc cpu/isa/avx512.cc PROPERTIES COMPILE_OPTIONS /arch:AVX2)
+  target_compile_definitions(splitv_engine PRIVATE _CRT_SECURE_NO_WARNINGS)
+endif()
 
 add_library(splitv_ops SHARED
   library.cc

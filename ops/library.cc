@@ -1,8 +1,6 @@
 // Everything that the library exports.
 
-#include <exception>
-#include <string>
-
+#include "cpu/isa.h"
 #include "cpu/op.h"
 #include "ort/abi.h"
 #include "ort/op.h"
@@ -43,13 +41,21 @@ SPLITV_EXPORT OrtStatus* SPLITV_ORT_CALL RegisterCustomOps(OrtSessionOptions* op
         ort::ErrorCode::kFail, "this onnxruntime is too old for splitv-onnx: use 1.20 or later");
   }
   return ort::Guard(*api, [&] {
+    splitv::cpu::ChooseIsa();  // refuses a wrong SPLITV_ONNX_ISA before any model is read
     // Sessions borrow the domain for as long as they live, so one serves all and is never freed.
     static OrtCustomOpDomain* const domain = MakeDomain(*api);
     ort::Check(*api, api->AddCustomOpDomain(options, domain));
   });
 }
 
-SPLITV_EXPORT const char* splitv_cpu_isa() noexcept { return "portable"; }
+// The instruction set that a new session would use; null when SPLITV_ONNX_ISA names none that runs.
+SPLITV_EXPORT const char* splitv_cpu_isa() noexcept {
+  try {
+    return splitv::cpu::ChooseIsa().name;
+  } catch (...) {
+    return nullptr;
+  }
+}
 
 // Null when the CUDA op can run; otherwise what is missing, and the cure.
 SPLITV_EXPORT const char* splitv_cuda_problem() noexcept {

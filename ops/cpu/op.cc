@@ -1,20 +1,20 @@
 #include "cpu/op.h"
 
-#include <cstring>
-
+#include "cpu/engine.h"
+#include "cpu/isa.h"
 #include "ort/op.h"
+#include "ort/status.h"
 
 namespace splitv::cpu {
 namespace {
 
 ort::Copy MakeCopy() {
-  return [](const ort::Api&, OrtKernelContext*, const Split& split) {
-    for (std::size_t row = 0; row < split.rows; ++row) {
-      for (const Piece& piece : split.pieces) {
-        std::memcpy(piece.data + (row * piece.width),
-                    split.input + (row * split.row_bytes) + piece.offset, piece.width);
-      }
-    }
+  return [engine = Engine::Tuned(*ChooseIsa().kernels)](
+             const ort::Api& api, OrtKernelContext* context, const Split& split) {
+    engine.Run(split, [&](void (*run)(void*, std::size_t), std::size_t tasks, void* state) {
+      constexpr std::size_t kUnbatched = 0;  // each thread takes the next task when it is free
+      ort::Check(api, api.KernelContext_ParallelFor(context, run, tasks, kUnbatched, state));
+    });
   };
 }
 

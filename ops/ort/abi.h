@@ -1,5 +1,5 @@
 // The parts of onnxruntime's stable C ABI that this library uses, so that building it needs no
-// onnxruntime headers. tests/kernel/abi_check.cc compares all of it with the official ones.
+// onnxruntime headers. tests/kernel/native/abi_check.cc compares it with the official ones.
 #pragma once
 
 #include <array>

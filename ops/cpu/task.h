@@ -1,0 +1,26 @@
+// One thread's share of a split: it takes the plan's steps over each tile of its band.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "core/layout.h"
+#include "cpu/step.h"
+#include "cpu/tiling.h"
+
+namespace splitv::cpu {
+
+struct Job {
+  const Split& split;
+  const Kernels& kernels;
+  const std::vector<Step>& steps;
+  Tiling tiling;
+  bool streamed;
+};
+
+std::size_t CountTasks(const Job& job);
+
+// Allocates nothing, and writes no byte that another task writes.
+void RunTask(const Job& job, std::size_t task) noexcept;
+
+}  // namespace splitv::cpu

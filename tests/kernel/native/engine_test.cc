@@ -1,0 +1,194 @@
+// Checks every instruction set of this processor against the definition of a split, on buffers
+// that are unaligned or touch a page that faults. Usage: engine_test [RANDOM_CASES [SEED]]
+
+#include "cpu/engine.h"
+
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <iostream>
+#include <limits>
+#include <numeric>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "cpu/isa.h"
+#include "cpu/plan.h"
+#include "guarded_buffer.h"
+
+namespace {
+
+namespace cpu = splitv::cpu;
+using Widths = std::vector<std::size_t>;
+
+constexpr std::size_t kNever = std::numeric_limits<std::size_t>::max() / 2;
+
+// Backwards, a task that writes into the rows of the next one destroys them for good.
+void RunBackwards(void (*run)(void*, std::size_t), std::size_t tasks, void* state) {
+  while (tasks > 0) run(state, --tasks);
+}
+
+class Tester {
+ public:
+  explicit Tester(std::uint64_t seed) : random_(seed) {}
+
+  std::size_t Between(std::size_t low, std::size_t high) {
+    return low + (random_() % (high - low + 1));
+  }
+
+  void Check(std::size_t rows, const Widths& widths, bool with_gaps = false) {
+    const std::size_t row_bytes = std::accumulate(widths.begin(), widths.end(), std::size_t{0});
+    const GuardedBuffer input(rows * row_bytes, Slack(), Between(0, 3) != 0);
+    for (std::size_t i = 0; i < rows * row_bytes; i += sizeof(std::uint64_t)) {
+      const std::uint64_t noise = random_();
+      std::memcpy(input.data() + i, &noise, std::min(sizeof(noise), (rows * row_bytes) - i));
+    }
+    splitv::Split split{input.data(), rows, row_bytes, {}};
+    std::deque<GuardedBuffer> outputs;
+    std::size_t offset = 0;
+    for (const std::size_t width : widths) {
+      const bool last_chance = outputs.empty() && offset + width == row_bytes;
+      if (!with_gaps || last_chance || Between(0, 3) != 0) {
+        outputs.emplace_back(rows * width, Slack(), Between(0, 3) != 0);
+        split.pieces.push_back({outputs.back().data(), offset, width});
+      }
+      offset += width;
+    }
+    for (const cpu::Isa& isa : cpu::SupportedIsas()) CheckIsa(isa, split, outputs);
+    ++cases_;
+  }
+
+  // Fails if the cases left a kernel unused.
+  void Report() const {
+    for (const cpu::Isa& isa : cpu::SupportedIsas()) {
+      for (const cpu::Kernel kernel : AllKernels(*isa.kernels)) {
+        if (used_.count(kernel) != 0) continue;
+        std::cerr << "a kernel of " << isa.name << " never ran\n";
+        std::exit(EXIT_FAILURE);
+      }
+      std::cout << isa.name << ": " << cases_ << " cases passed\n";
+    }
+  }
+
+ private:
+  std::size_t Slack() { return Between(0, 1) == 0 ? 0 : Between(1, 63); }
+
+  static std::set<cpu::Kernel> AllKernels(const cpu::Kernels& kernels) {
+    std::set<cpu::Kernel> all;
+    for (std::size_t width = 1; width <= cpu::kCacheLine; ++width) all.insert(kernels.move(width));
+    if (kernels.lane == 0) return all;
+    for (std::size_t pieces = 1; pieces <= cpu::kWindow; ++pieces) {
+      for (std::size_t width = 1; width <= cpu::kWidestSlot; ++width)
+        all.insert(kernels.transpose(width, pieces));
+    }
+    for (std::size_t sources = 1; sources <= cpu::kPermuteSources; ++sources) {
+      // More equal pieces than sources do not fit in the rows that those sources hold.
+      for (std::size_t pieces = 1; pieces <= sources; ++pieces)
+        all.insert(kernels.permute(sources, pieces));
+    }
+    return all;
+  }
+
+  void CheckIsa(const cpu::Isa& isa, const splitv::Split& split,
+                const std::deque<GuardedBuffer>& outputs) {
+    const cpu::Plan plan(split, *isa.kernels);
+    for (const cpu::Step& step : plan.steps()) used_.insert(step.run);
+    for (const std::size_t stream_from : {kNever, std::size_t{0}}) {
+      if (stream_from == 0 && isa.kernels->stream == nullptr) continue;
+      const std::array<std::size_t, 3> task_sizes{kNever, 1, Between(64, 20000)};
+      const cpu::Engine engine{isa.kernels, task_sizes[Between(0, 2)], stream_from};
+      for (const splitv::Piece& piece : split.pieces)
+        std::memset(piece.data, 0, split.rows * piece.width);
+      engine.Run(split, RunBackwards);
+      for (std::size_t p = 0; p < outputs.size(); ++p) {
+        if (Holds(split, split.pieces[p]) && outputs[p].CanariesAlive()) continue;
+        std::cerr << isa.name << ": case " << cases_ << ", piece " << p << " of width "
+                  << split.pieces[p].width << " is wrong; " << split.rows << " rows of "
+                  << split.row_bytes << " bytes, tasks of " << engine.task_bytes
+                  << ", streamed from " << stream_from << '\n';
+        std::exit(EXIT_FAILURE);
+      }
+    }
+  }
+
+  static bool Holds(const splitv::Split& split, const splitv::Piece& piece) {
+    std::vector<std::byte> expected(split.rows * piece.width);
+    std::byte* next = expected.data();
+    for (std::size_t row = 0; row < split.rows; ++row) {
+      const std::byte* source = split.input + (row * split.row_bytes) + piece.offset;
+      for (std::size_t i = 0; i < piece.width; ++i) *next++ = source[i];
+    }
+    return std::memcmp(expected.data(), piece.data, expected.size()) == 0;
+  }
+
+  std::mt19937_64 random_;
+  std::set<cpu::Kernel> used_;
+  std::size_t cases_ = 0;
+};
+
+void CheckEqualPieces(Tester& tester) {
+  for (std::size_t width = 1; width <= 130; ++width) {
+    for (std::size_t count = 1; count <= (width <= 16 ? 18 : 3); ++count) {
+      tester.Check(tester.Between(65, 300), Widths(count, width));
+    }
+  }
+}
+
+void CheckRaggedTails(Tester& tester) {
+  for (const Widths& widths :
+       {Widths(3, 1), Widths(17, 1), Widths(9, 3), Widths{12, 12, 4}, Widths{2, 6, 40, 70}}) {
+    for (std::size_t rows = 1; rows <= 135; ++rows) tester.Check(rows, widths);
+  }
+}
+
+void CheckPowerOfTwoRows(Tester& tester) {
+  for (const std::size_t row_bytes : {512, 1024, 4096}) {
+    for (const std::size_t width : {1, 3, 4, 16, 24}) {
+      Widths widths(300 / width, width);
+      widths.insert(widths.begin() + 5, row_bytes - (widths.size() * width));
+      tester.Check(tester.Between(130, 300), widths);
+    }
+  }
+}
+
+void CheckFewLongRows(Tester& tester) {
+  for (const std::size_t rows : {1, 2, 5}) {
+    tester.Check(rows, {100001, 3, 3, 1023, 1024, 40000, 1});
+    tester.Check(rows, {300000});
+  }
+}
+
+void CheckManyTiles(Tester& tester) {
+  for (const Widths& widths :
+       {Widths(3, 1), Widths(2, 5), Widths(7, 3), Widths{4, 1000}, Widths{65, 300}}) {
+    tester.Check(200000 / (widths.size() * widths.back()), widths);
+  }
+}
+
+void CheckRandom(Tester& tester) {
+  constexpr std::array<std::size_t, 6> kWidest{2, 4, 8, 20, 80, 2500};
+  const std::size_t unit = std::size_t{1} << tester.Between(0, 2);
+  const std::size_t widest = kWidest[tester.Between(0, kWidest.size() - 1)];
+  Widths widths(tester.Between(1, tester.Between(0, 2) == 0 ? 40 : 6));
+  for (std::size_t& width : widths)
+    width = unit * tester.Between(1, tester.Between(0, 1) == 0 ? widest : 2);
+  const std::size_t row_bytes = std::accumulate(widths.begin(), widths.end(), std::size_t{0});
+  tester.Check(tester.Between(1, 8 + (60000 / row_bytes)), widths, tester.Between(0, 3) == 0);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::size_t random_cases = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 1000;
+  Tester tester(argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1);
+  CheckEqualPieces(tester);
+  CheckRaggedTails(tester);
+  CheckPowerOfTwoRows(tester);
+  CheckFewLongRows(tester);
+  CheckManyTiles(tester);
+  for (std::size_t i = 0; i < random_cases; ++i) CheckRandom(tester);
+  tester.Report();
+}
