@@ -31,16 +31,21 @@ __global__ void __launch_bounds__(kBlockThreads, kMinResidentBlocks<P>)
   }
 }
 
+template <typename P>
+cudaError_t LaunchKernel(P params, const Launch& launch, cudaStream_t stream) {
+  void (*kernel)(P) = SplitKernel<P>;
+  void* arguments[] = {&params};
+  // Unlike <<<>>> and cudaGetLastError, this reports the error of this launch and no other.
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel),
+                          static_cast<std::uint32_t>(launch.blocks), kBlockThreads, arguments,
+                          launch.shared_bytes, stream);
+}
+
 }  // namespace
 
 cudaError_t Enqueue(const Launch& launch, cudaStream_t stream) {
-  return WithParams(launch, [&](auto params) {
-    void* arguments[] = {&params};
-    // Unlike <<<>>> and cudaGetLastError, this reports the error of this launch and no other.
-    return cudaLaunchKernel(SplitKernel<decltype(params)>,
-                            static_cast<std::uint32_t>(launch.blocks), kBlockThreads, arguments,
-                            launch.shared_bytes, stream);
-  });
+  return WithParams(launch,
+                    [&](const auto& params) { return LaunchKernel(params, launch, stream); });
 }
 
 int OldestArchitecture() { return std::min({__CUDA_ARCH_LIST__}) / 10; }

@@ -43,7 +43,7 @@ function(splitv_make_nvcc_command)
       -Wno-deprecated-gpu-targets "-I${PROJECT_SOURCE_DIR}" PARENT_SCOPE)
 endfunction()
 
-# Asks nvcc where it lives, since the one on PATH may be a link or a script.
+# Asks nvcc where it lives, since the one on PATH may be a script.
 function(splitv_find_cuda_runtime)
   execute_process(COMMAND ${nvcc_command} --dryrun -c "${kernels_source}"
                   OUTPUT_VARIABLE steps ERROR_VARIABLE steps)
@@ -52,8 +52,11 @@ function(splitv_find_cuda_runtime)
     file(GLOB roots "${top}/targets/*")
     list(PREPEND roots "${top}")
   endif()
-  find_path(SPLITV_CUDA_INCLUDE cuda_runtime_api.h HINTS ${roots} PATH_SUFFIXES include)
-  find_library(SPLITV_CUDART cudart_static HINTS ${roots} PATH_SUFFIXES lib64 lib lib/x64)
+  # Its own runtime comes before any other; Debian's lies in the system's folders.
+  foreach(scope NO_DEFAULT_PATH "")
+    find_path(SPLITV_CUDA_INCLUDE cuda_runtime_api.h HINTS ${roots} PATH_SUFFIXES include ${scope})
+    find_library(SPLITV_CUDART cudart_static HINTS ${roots} PATH_SUFFIXES lib64 lib lib/x64 ${scope})
+  endforeach()
   set(cudart_libraries "${SPLITV_CUDART}")
   if(NOT WIN32)
     list(APPEND cudart_libraries ${CMAKE_DL_LIBS} rt pthread)
@@ -89,6 +92,12 @@ find_program(SPLITV_NVCC nvcc PATHS ENV CUDA_PATH ENV CUDA_HOME /usr/local/cuda 
 if(NOT SPLITV_NVCC)
   set(cuda_problem "nvcc was not found: put it on PATH, or name it in CUDACXX")
   return()
+endif()
+
+# Called through a link, nvcc does not find the rest of its toolkit. A link to ccache must stay.
+get_filename_component(link_target "${SPLITV_NVCC}" REALPATH)
+if(EXISTS "${link_target}" AND link_target MATCHES "/nvcc$")
+  set(SPLITV_NVCC "${link_target}")
 endif()
 
 execute_process(COMMAND "${SPLITV_NVCC}" --version OUTPUT_VARIABLE banner ERROR_QUIET)
