@@ -36,6 +36,10 @@ add_custom_command(
   COMMENT "Compiling the CUDA kernels"
   VERBATIM)
 
+if(SPLITV_CUDA_HOST_TESTS)
+  add_compile_options(-Wall -Wextra -Werror)
+endif()
+
 add_library(splitv_cuda_headers INTERFACE)
 target_include_directories(splitv_cuda_headers INTERFACE "${PROJECT_SOURCE_DIR}")
 target_include_directories(splitv_cuda_headers SYSTEM INTERFACE "${SPLITV_CUDA_INCLUDE}")

@@ -1,0 +1,253 @@
+"""The CUDA op through onnxruntime.
+
+Each test runs on a card where there is one. It also runs on the CPU provider, with the op's real
+binding and plan and an emulated grid: see ops/cuda/tests/on_cpu_provider.cc.
+"""
+
+import itertools
+import json
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import splitv_onnx as sv
+
+SHAPES = json.loads((Path(__file__).parents[2] / "benchmarks" / "shapes.json").read_text())
+
+
+class Backend(NamedTuple):
+    library: Path
+    provider: str
+    device: str
+
+    def session(self, model, options=None, **provider_options):
+        options = options or ort.SessionOptions()
+        options.register_custom_ops_library(str(self.library))
+        providers = [(self.provider, provider_options)]
+        session = ort.InferenceSession(model.SerializeToString(), options, providers=providers)
+        session.disable_fallback()
+        assert session.get_providers()[0] == self.provider
+        return session
+
+    def upload(self, array):
+        return ort.OrtValue.ortvalue_from_numpy(array, self.device, 0)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("emulated", marks=pytest.mark.slow),
+        pytest.param("gpu", marks=pytest.mark.cuda),
+    ]
+)
+def backend(request):
+    if request.param == "gpu":
+        return Backend(request.getfixturevalue("gpu_library"), "CUDAExecutionProvider", "cuda")
+    library = request.getfixturevalue("programs") / "libbinding_emulated.so"
+    return Backend(library, "CPUExecutionProvider", "cpu")
+
+
+def make_model(element, axis, outputs, sizes=None, builtin=False):
+    """One node with no function behind it. Without `sizes`, they are an input."""
+    if builtin:
+        node = helper.make_node("Split", ["x", "sizes"], outputs, axis=axis)
+    else:
+        attributes = {"split_dim": axis, "num_split": len(outputs)}
+        node = helper.make_node("SplitV", ["x", "sizes"], outputs, domain="ai.splitv", **attributes)
+    results = [helper.make_tensor_value_info(name, element, None) for name in outputs if name]
+    graph = helper.make_graph(
+        [node], "g", [helper.make_tensor_value_info("x", element, None)], results
+    )
+    if sizes is None:
+        graph.input.append(helper.make_tensor_value_info("sizes", TensorProto.INT64, [None]))
+    else:
+        graph.initializer.append(numpy_helper.from_array(np.array(sizes, np.int64), "sizes"))
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.splitv", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def names(sizes):
+    return [f"y{i}" for i in range(len(sizes))]
+
+
+def model_for(x, axis, sizes, builtin=False):
+    return make_model(helper.np_dtype_to_tensor_dtype(x.dtype), axis, names(sizes), sizes, builtin)
+
+
+def random_bits(shape, dtype, seed=0):
+    data = np.random.default_rng(seed).bytes(math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+def pieces_of(x, axis, sizes):
+    lengths = [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    return np.split(x, list(itertools.accumulate(lengths))[:-1], axis)
+
+
+def assert_same(got, expected):
+    for i, (a, b) in enumerate(zip(got, expected, strict=True)):
+        same = (a.shape, a.dtype, a.tobytes()) == (b.shape, b.dtype, b.tobytes())
+        assert same, f"piece {i} differs"
+
+
+def bind(binding, name, element, shape, backend, address):
+    method = binding.bind_input if name == "x" else binding.bind_output
+    method(name, backend.device, 0, element, shape, address)
+
+
+@pytest.mark.parametrize("entry", SHAPES, ids=lambda entry: entry["name"])
+def test_it_agrees_with_the_built_in_split(backend, entry):
+    x = random_bits(entry["shape"], entry["dtype"])
+    sizes = entry.get("head", []) + entry["sizes"] * entry.get("repeat", 1)
+    ours, theirs = (
+        backend.session(model_for(x, entry["axis"], sizes, builtin)).run(None, {"x": x})
+        for builtin in (False, True)
+    )
+    assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "bool",
+        *[f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)],
+        *[f"float{bits}" for bits in (16, 32, 64)],
+        ml_dtypes.bfloat16,
+        ml_dtypes.float8_e4m3fn,
+        ml_dtypes.float8_e5m2,
+    ],
+)
+def test_every_element_type(backend, dtype):
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    x = random_bits((37, 11), f"u{np.dtype(dtype).itemsize}")
+    sizes = [2, -1, 3]
+    session = backend.session(make_model(element, -1, names(sizes), sizes))
+    expected = pieces_of(x, 1, sizes)
+    values = [backend.upload(array) for array in [x, *map(np.zeros_like, expected)]]
+    binding = session.io_binding()
+    for name, value in zip(["x", *names(sizes)], values, strict=True):
+        bind(binding, name, element, value.shape(), backend, value.data_ptr())
+    session.run_with_iobinding(binding)
+    assert_same([value.numpy() for value in values[1:]], expected)
+
+
+def test_shapes_and_sizes_may_change_between_runs(backend):
+    rng = np.random.default_rng(1)
+    session = backend.session(make_model(TensorProto.FLOAT16, -2, names(range(5))))
+    for seed in range(200):
+        sizes = rng.choice([0, 1, 2, 3, 8, 100], 5).tolist()
+        shape = (*rng.choice([0, 1, 5, 20, 20], seed % 3), sum(sizes), rng.choice([0, 1, 1, 3, 8]))
+        if seed % 2:
+            sizes[seed % 5] = -1
+        x = random_bits(shape, "float16", seed)
+        assert_same(session.run(None, {"x": x, "sizes": np.array(sizes)}), pieces_of(x, -2, sizes))
+
+
+def test_more_outputs_than_a_launch_holds(backend):
+    sizes = [1, 0, 2] * 600
+    x = random_bits((33, sum(sizes)), "int32")
+    got = backend.session(model_for(x, 1, sizes)).run(None, {"x": x})
+    assert_same(got, pieces_of(x, 1, sizes))
+
+
+def test_unnamed_outputs(backend):
+    x, sizes = random_bits((40, 15), "float32"), [1, 2, 3, 4, 5]
+    model = make_model(TensorProto.FLOAT, 1, ["", "b", "", "d", "e"], sizes)
+    _, b, _, d, e = pieces_of(x, 1, sizes)
+    assert_same(backend.session(model).run(None, {"x": x}), [b, d, e])
+
+
+@pytest.mark.parametrize("sizes", [[4, 8], [1, 2], [256, 4]])
+def test_bound_buffers_need_not_be_aligned(backend, sizes):
+    rows = 50
+    memory = random_bits((1 + rows * sum(sizes),), "int32")
+    x = memory[1:].reshape(rows, -1)
+    session = backend.session(model_for(x, 1, sizes))
+    source = backend.upload(memory)
+    targets = [backend.upload(np.zeros(rows * size + 2, np.int32)) for size in sizes]
+    binding = session.io_binding()
+    for name, size, value in zip(
+        ["x", *names(sizes)], [sum(sizes), *sizes], [source, *targets], strict=True
+    ):
+        bind(binding, name, np.int32, (rows, size), backend, value.data_ptr() + 4)
+    session.run_with_iobinding(binding)
+    expected = [np.pad(piece.ravel(), 1) for piece in pieces_of(x, 1, sizes)]
+    assert_same([value.numpy() for value in targets], expected)
+
+
+def test_a_cuda_graph_replays_it(backend):
+    """The emulated backend has no graph, and only repeats the run on the same buffers."""
+    x, sizes = random_bits((100, 85), "float32"), [2, 2, -1, 80]
+    graph = {"enable_cuda_graph": "1"} if backend.device == "cuda" else {}
+    session = backend.session(model_for(x, 1, sizes), **graph)
+    source = backend.upload(x)
+    targets = [backend.upload(np.zeros_like(piece)) for piece in pieces_of(x, 1, sizes)]
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", source)
+    for name, target in zip(names(sizes), targets, strict=True):
+        binding.bind_ortvalue_output(name, target)
+    for seed in range(1, 6):
+        x = random_bits(x.shape, x.dtype, seed)
+        source.update_inplace(x)
+        session.run_with_iobinding(binding)
+        assert_same([target.numpy() for target in targets], pieces_of(x, 1, sizes))
+
+
+def test_concurrent_runs(backend):
+    session = backend.session(make_model(TensorProto.INT32, 1, ["a", "b"]))
+
+    def run(seed):
+        x, sizes = random_bits((300, 70), "int32", seed), [seed, -1]
+        assert_same(session.run(None, {"x": x, "sizes": np.array(sizes)}), pieces_of(x, 1, sizes))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(run, range(64)))
+
+
+@pytest.mark.parametrize("sizes", [[3, 4], [7, -1], [-1, -1], [-2, 8], [6], [2**62, 2**62]])
+def test_bad_sizes_are_refused_in_the_words_of_the_spec(backend, sizes):
+    x = random_bits((2, 6), "float32")
+    with pytest.raises(ValueError, match="size_splits") as spec:
+        sv.SplitV(sizes, 1, 2)(x)
+    session = backend.session(make_model(TensorProto.FLOAT, 1, ["a", "b"]))
+    with pytest.raises(Exception, match=re.escape(str(spec.value))):
+        session.run(None, {"x": x, "sizes": np.array(sizes)})
+    assert_same(session.run(None, {"x": x, "sizes": np.array([1, 5])}), pieces_of(x, 1, [1, 5]))
+
+
+def test_the_kernel_takes_precedence_over_the_function(backend, tmp_path):
+    model = sv.SplitV([2, -1, 3], 1, 3).to_model(("batch", "n"), "float32", target="custom")
+    options = ort.SessionOptions()
+    options.enable_profiling = True
+    options.profile_file_prefix = str(tmp_path / "profile")
+    session = backend.session(model, options)
+    x = random_bits((20, 9), "float32")
+    assert_same(session.run(None, {model.graph.input[0].name: x}), pieces_of(x, 1, [2, -1, 3]))
+    events = json.loads(Path(session.end_profiling()).read_text())
+    nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
+    ran = {(node["op_name"], node["provider"]) for node in nodes if "Memcpy" not in node["op_name"]}
+    assert ran == {("SplitV", backend.provider)}
+
+
+@pytest.mark.cuda
+def test_session_runs_it_on_the_card(gpu_library):
+    model = sv.SplitV([2, -1], 1, 2).to_model(("batch", "n"), "float32")
+    session = sv.session(model, providers=["CUDAExecutionProvider"])
+    assert session.get_providers()[0] == "CUDAExecutionProvider"
+    x = random_bits((20, 9), "float32")
+    assert_same(session.run(None, {model.graph.input[0].name: x}), pieces_of(x, 1, [2, -1]))
+
+
+@pytest.mark.slow
+def test_strings_are_refused_before_they_reach_a_device(programs):
+    backend = Backend(programs / "libbinding_emulated.so", "CPUExecutionProvider", "cpu")
+    x = np.array(["a", "b"], object)
+    with pytest.raises(Exception, match="can split strings only on the CPU"):
+        backend.session(model_for(x, 0, [1, 1])).run(None, {"x": x})
