@@ -19,12 +19,7 @@ PROVIDERS = {"cuda": "CUDAExecutionProvider", "cpu": "CPUExecutionProvider"}
 WARM_UP_CALLS = 3
 
 
-def bound_run(
-    case: Case, target: str, device: str, values: list[ort.OrtValue]
-) -> Callable[[], object]:
-    op = sv.SplitV(case.sizes, case.axis, len(case.sizes))
-    model = op.to_model(case.shape, case.dtype, target=target)
-    session = sv.session(model, providers=[PROVIDERS[device]])
+def bound_run(session: ort.InferenceSession, values: list[ort.OrtValue]) -> Callable[[], object]:
     binding = session.io_binding()
     binding.bind_ortvalue_input(session.get_inputs()[0].name, values[0])
     for output, value in zip(session.get_outputs(), values[1:], strict=True):
@@ -34,10 +29,14 @@ def bound_run(
 
 def median_times(case: Case, device: str, calls: int) -> tuple[float, float]:
     """Give the seconds of Split and of SplitV, taking turns so that both meet the same machine."""
+    op = sv.SplitV(case.sizes, case.axis, len(case.sizes))
+    sessions = [
+        sv.session(op.to_model(case.shape, case.dtype, target), providers=[PROVIDERS[device]])
+        for target in ("standard", "custom")
+    ]
     x = np.ones(case.shape, case.dtype)
-    pieces = sv.SplitV(case.sizes, case.axis, len(case.sizes))(x)
-    values = [ort.OrtValue.ortvalue_from_numpy(a.copy(), device, 0) for a in [x, *pieces]]
-    runs = [bound_run(case, "standard", device, values), bound_run(case, "custom", device, values)]
+    values = [ort.OrtValue.ortvalue_from_numpy(a.copy(), device, 0) for a in [x, *op(x)]]
+    runs = [bound_run(session, values) for session in sessions]
     seconds: list[list[float]] = [[], []]
     for _ in range(WARM_UP_CALLS + calls):
         for run, times in zip(runs, seconds, strict=True):
