@@ -1,0 +1,101 @@
+"""Get a net's outputs from MindSpore itself, on any device.
+
+SplitV has a kernel for Ascend alone, so the saved graph is run with `mint.split` in its place.
+"""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+
+from splitv_onnx import spec
+from splitv_onnx.converters._inputs import Array, Feeds
+from splitv_onnx.converters._mindir import branches, reader, schema
+from splitv_onnx.converters._mindir.reader import Saved
+from splitv_onnx.converters._mindir.schema import REFERENCE, Kind, Message
+from splitv_onnx.converters.mindspore import _saving, _scratch
+
+
+def run_net(net: Any, feeds: Feeds) -> list[Array]:
+    """Compile for these very shapes, with no stand-in, so that the answer owes nothing to ours."""
+    with _scratch.folder() as folder:
+        return _run(
+            _saving.save(net, [ms.Tensor(x) for x in feeds.values()], folder), feeds, folder
+        )
+
+
+def run_saved(saved: Saved, feeds: Feeds) -> list[Array]:
+    with _scratch.folder() as folder:
+        return _run(saved, feeds, folder)
+
+
+def _run(saved: Saved, feeds: Feeds, folder: Path) -> list[Array]:
+    path = folder / "runnable.mindir"
+    path.write_bytes(_runnable(saved).SerializeToString())
+    # Copies, since the net may write to its inputs.
+    result = ms.nn.GraphCell(ms.load(str(path)))(*(ms.Tensor(x.copy()) for x in feeds.values()))
+    return [
+        np.array(value.asnumpy() if isinstance(value, ms.Tensor) else value)
+        for value in branches.flatten(result)
+    ]
+
+
+def _runnable(saved: Saved) -> Message:
+    model = schema.Model()
+    model.CopyFrom(saved.model)
+    for weight in model.graph.parameter:
+        if weight.HasField("external_data"):
+            weight.raw_data = reader.array(weight, saved.path.parent).tobytes()
+            weight.ClearField("external_data")
+    splits = {
+        REFERENCE + primitive.name: {a.name: reader.constant(a) for a in primitive.attribute}
+        for primitive in model.primitives
+        if primitive.op_type == "SplitV"
+    }
+    for graph in (model.graph, *model.functions):
+        nodes = list(graph.node)
+        del graph.node[:]
+        writer = _Writer(model, graph)
+        for node in nodes:
+            if attributes := splits.get(node.op_type):
+                writer.split(node, attributes["size_splits"], attributes["split_dim"])
+            else:
+                graph.node.append(node)
+    return model
+
+
+class _Writer:
+    """Appends nodes to a MindIR graph."""
+
+    def __init__(self, model: Message, graph: Message) -> None:
+        self._model, self._graph = model, graph
+        self._names = (f"{graph.name}:splitv_onnx_{index}" for index in itertools.count())
+
+    def split(self, original: Message, sizes: tuple[int, ...], axis: int) -> None:
+        x, dim = original.input[0], self._integer(axis)
+        length = self._call("TupleGetItem", self._call("Shape", x), dim)
+        rest = self._call("ScalarSub", length, self._integer(spec.explicit_total(sizes)))
+        lengths = [rest if size == spec.REST else self._integer(size) for size in sizes]
+        self._call("SplitWithSizeView", x, self._call("MakeTuple", *lengths), dim)
+        node = self._graph.node[-1]
+        node.name = node.output[0] = original.output[0]
+        node.attribute.extend(original.attribute)
+
+    def _integer(self, value: int) -> str:
+        name = next(self._names)
+        node = self._graph.node.add(name=name, output=[name], op_type="Constant")
+        node.attribute.add(name="value", type=Kind.INT64, i=value)
+        return name
+
+    def _call(self, op_type: str, *inputs: str) -> str:
+        name = next(self._names)
+        kind = 1 if op_type in ("TupleGetItem", "MakeTuple") else 2
+        self._model.primitives.add(name=f"{name}:op", op_type=op_type, kind=kind)
+        self._graph.node.add(
+            name=name, output=[name], input=inputs, op_type=f"{REFERENCE}{name}:op"
+        )
+        return name

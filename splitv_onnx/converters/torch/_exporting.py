@@ -1,0 +1,113 @@
+"""One call of a Module: export it with PyTorch's exporter, or run it on other inputs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxscript
+import torch
+from torch.utils import _pytree as pytree
+
+from splitv_onnx.converters import _quiet
+from splitv_onnx.converters._inputs import Array, Feeds
+from splitv_onnx.converters.torch._operator import OPERATOR
+from splitv_onnx.errors import ModelError, UsageError
+from splitv_onnx.graph.record import DOMAIN, DOMAIN_VERSION, OP_TYPE
+
+_OPSET = 18  # The one that the exporter's translations are written for.
+
+
+def _write_split_v(x: Any, size_splits: Sequence[int], split_dim: int) -> Any:
+    op = onnxscript.opset18
+    if all(isinstance(size, int) for size in size_splits):
+        sizes = op.Constant(value_ints=size_splits)
+    else:
+        vectors = [
+            op.Constant(value_ints=[size]) if isinstance(size, int) else op.Reshape(size, [1])
+            for size in size_splits
+        ]
+        sizes = op.Concat(*vectors, axis=0)
+    attributes = {"split_dim": split_dim, "num_split": len(size_splits)}
+    node = ir.node(OP_TYPE, [x, sizes], attributes, domain=DOMAIN, num_outputs=len(size_splits))
+    # onnxscript's own way to call an operator cannot give it a varying number of outputs.
+    onnxscript.evaluator.default().nodes.append(node)
+    return node.outputs
+
+
+class Call:
+    def __init__(self, module: Any, inputs: Sequence[Any]) -> None:
+        if not isinstance(module, torch.nn.Module):
+            raise UsageError(f"module must be a torch.nn.Module, got {type(module).__name__}")
+        self._module = module
+        self._leaves, self._structure = pytree.tree_flatten(tuple(inputs))
+        self._tensors = [leaf for leaf in self._leaves if isinstance(leaf, torch.Tensor)]
+        if not self._tensors:
+            raise UsageError("give an example tensor for each input: export(module, x, ...)")
+
+    def translate(self, **options: Any) -> onnx.ModelProto:
+        """Give a model in which each `split_v` is a bare SplitV node."""
+        with self._evaluating(), _quiet.silenced():
+            try:
+                program = torch.onnx.export(
+                    self._module,
+                    self._arguments(self._tensors),
+                    dynamo=True,
+                    opset_version=_OPSET,
+                    custom_translation_table={OPERATOR: _write_split_v},
+                    verbose=False,
+                    **options,
+                )
+            except Exception as error:  # The module's own code may raise anything.
+                cause = error.__cause__ or error
+                raise ModelError(f"PyTorch cannot export the module: {cause}") from error
+        program.model.opset_imports[DOMAIN] = DOMAIN_VERSION
+        model: onnx.ModelProto = program.model_proto
+        return model
+
+    def example(self, model: onnx.ModelProto) -> Feeds:
+        names = [value.name for value in model.graph.input]
+        if len(names) != len(self._tensors):
+            raise UsageError(
+                "only tensors can be checked as inputs: pass a dynamic number as a tensor, "
+                "or pass verify=False"
+            )
+        return dict(zip(names, map(_array, self._tensors), strict=True))
+
+    def run(self, feeds: Feeds) -> list[Array]:
+        tensors = [
+            torch.from_numpy(np.array(array)).to(like.device, like.dtype)
+            for array, like in zip(feeds.values(), self._tensors, strict=True)
+        ]
+        with self._evaluating(), torch.no_grad():
+            result = self._module(*self._arguments(tensors))
+        return [_array(leaf) for leaf in pytree.tree_leaves(result) if leaf is not None]
+
+    def _arguments(self, tensors: Sequence[Any]) -> Any:
+        remaining = iter(tensors)
+        leaves = [next(remaining) if isinstance(x, torch.Tensor) else x for x in self._leaves]
+        return pytree.tree_unflatten(leaves, self._structure)
+
+    @contextlib.contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        """Layers may differ in mode, as frozen ones do, so each gets its own back."""
+        training = [layer for layer in self._module.modules() if layer.training]
+        try:
+            for layer in training:
+                layer.training = False
+            yield
+        finally:
+            for layer in training:
+                layer.training = True
+
+
+def _array(value: Any) -> Array:
+    tensor = torch.as_tensor(value)
+    # numpy has no bfloat16.
+    return np.array(
+        (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    )
