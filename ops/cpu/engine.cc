@@ -5,7 +5,6 @@
 #include "cpu/plan.h"
 #include "cpu/processor.h"
 #include "cpu/task.h"
-#include "cpu/tiling.h"
 
 namespace splitv::cpu {
 namespace {
@@ -28,24 +27,19 @@ void CopyUnplanned(const Split& split) {
 }  // namespace
 
 Engine Engine::Tuned(const Kernels& kernels) {
-  const std::size_t cache = ThisProcessor().cache_bytes;
-  // Input and outputs then overflow the cache together, so the next operator reads from memory
-  // either way.
-  const std::size_t stream_from =
-      (cache == 0 ? kLargestUsefulCache : std::min(cache, kLargestUsefulCache)) / 2;
-  return {&kernels, kTaskBytes, stream_from};
+  const std::size_t known = ThisProcessor().cache_bytes;
+  const std::size_t cache = known == 0 ? kLargestUsefulCache : std::min(known, kLargestUsefulCache);
+  return {&kernels, {kTaskBytes, cache / 3}};
 }
 
 void Engine::Run(const Split& split, const ParallelFor& parallel_for) const {
-  const std::size_t bytes = split.rows * split.row_bytes;
-  if (bytes < 2 * task_bytes &&
-      (split.rows <= kFewRows || split.rows * split.pieces.size() <= kFewRuns)) {
+  const bool one_task = split.rows * split.row_bytes / 2 < limits.task_bytes;
+  if (one_task && (split.rows <= kFewRows || split.rows * split.pieces.size() <= kFewRuns)) {
     CopyUnplanned(split);
     return;
   }
-  const bool streamed = kernels->stream != nullptr && bytes >= stream_from;
   const Plan plan(split, *kernels);
-  Job job{split, *kernels, plan.steps(), ChooseTiling(split, task_bytes, streamed), streamed};
+  Job job{split, *kernels, plan.steps(), ChooseTiling(split, limits, kernels->stream != nullptr)};
   const std::size_t tasks = CountTasks(job);
   if (tasks == 1) {
     RunTask(job, 0);

@@ -6,6 +6,7 @@
 
 #include "core/layout.h"
 #include "cpu/step.h"
+#include "cpu/tiling.h"
 
 namespace splitv::cpu {
 
@@ -15,8 +16,7 @@ using ParallelFor =
 
 struct Engine {
   const Kernels* kernels;
-  std::size_t task_bytes;   // the least work that is worth handing to another thread
-  std::size_t stream_from;  // from this size on, outputs are written past the cache
+  Limits limits;
 
   static Engine Tuned(const Kernels& kernels);
 

@@ -62,6 +62,9 @@ struct Runs {
   std::size_t rows;
 };
 
+// The C library knows the processor's best way with a run this long, but takes a while to start.
+inline constexpr std::size_t kMemcpyRun = 32768;
+
 void CopyWithMemcpy(const Runs& runs);
 
 // What one instruction set offers. Plain C++ has no shuffles: its `lane` is 0.
@@ -71,6 +74,8 @@ struct Kernels {
   Kernel (*permute)(std::size_t sources, std::size_t pieces);
   Kernel (*transpose)(std::size_t width, std::size_t pieces);  // width up to kWidestSlot
   void (*copy)(const Runs&);
+  // Copies whole rows in the input's order. No piece may be narrower than a cache line.
+  void (*deal)(const Split&, std::size_t first_row, std::size_t end_row);
   // Copies past the cache, and prefetches as many bytes from the address `ahead`. May be null.
   void (*stream)(const Runs&, std::uintptr_t ahead);
   void (*fence)();  // orders streamed stores before later ones

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "cpu/prefetch.h"
+
 namespace splitv::cpu {
 namespace {
 
@@ -11,6 +13,9 @@ constexpr std::size_t kStagedColumns = 256;
 constexpr std::size_t kStagedStride = kStagedColumns + kCacheLine;  // an odd number of lines
 
 constexpr std::size_t kScratchBytes = 16384;
+
+constexpr std::size_t kLinesAhead = 2;
+constexpr std::ptrdiff_t kStepsAhead = 2;
 
 // The processor's own prefetcher keeps up with a run this long.
 constexpr std::size_t kSelfPrefetchingRun = 16384;
@@ -23,12 +28,34 @@ const std::byte* At(const Tile& tile, std::size_t column) {
   return tile.input + (column - tile.first_column);
 }
 
+// The step that finishes a line of each row asks for one further to the right.
+void PrefetchColumns(const Step& step, const Tile& tile) {
+  if (step.run == nullptr) return;
+  const Piece& last = step.pieces[step.count - 1];
+  const std::size_t first_line = step.pieces->offset / kCacheLine;
+  if ((last.offset + last.width) / kCacheLine == first_line) return;
+  const std::uintptr_t start =
+      reinterpret_cast<std::uintptr_t>(tile.input) + ((first_line + kLinesAhead) * kCacheLine);
+  for (std::size_t row = 0; row < tile.rows; ++row) Prefetch(start + (row * tile.stride));
+}
+
+void PrefetchOutputs(const Step& step, const Tile& tile) {
+  const std::size_t width = step.pieces->width;
+  const std::size_t bytes = std::min(tile.rows * width, kLongRun);
+  for (std::size_t p = 0; p < step.count; ++p) {
+    const auto start =
+        reinterpret_cast<std::uintptr_t>(step.pieces[p].data + (tile.first_row * width));
+    for (std::size_t i = 0; i < bytes; i += kCacheLine) Prefetch(start + i);
+  }
+}
+
 class Task {
  public:
   // The buffers are written before they are read, and too large to clear for each task.
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
   Task(const Job& job, std::size_t index)
       : job_(job),
+        streamed_(job.tiling.traversal == Traversal::kTilesStreamed),
         first_row_(index / ColumnBands(job) * job.tiling.task_rows),
         end_row_(std::min(job.split.rows, first_row_ + job.tiling.task_rows)),
         first_column_(index % ColumnBands(job) * job.tiling.task_columns),
@@ -36,6 +63,11 @@ class Task {
 
   void Run() {
     const Split& split = job_.split;
+    if (job_.tiling.traversal == Traversal::kRows) {
+      job_.kernels.deal(split, first_row_, end_row_);
+      return;
+    }
+    const bool look_ahead = job_.tiling.traversal == Traversal::kTilesAhead && !job_.tiling.staged;
     const Step* const first = FirstStepFrom(first_column_, true);
     const Step* const end = FirstStepFrom(end_column_, false);
     for (std::size_t row = first_row_; row < end_row_; row += job_.tiling.tile_rows) {
@@ -50,9 +82,13 @@ class Task {
       ahead_ =
           reinterpret_cast<std::uintptr_t>(tile.input) + (rows * (tile.stride + first_column_));
       staged_end_ = 0;
-      for (const Step* step = first; step != end; ++step) RunStep(*step, tile);
+      for (const Step* step = first; step != end; ++step) {
+        if (look_ahead) PrefetchColumns(*step, tile);
+        if (look_ahead && end - step > kStepsAhead) PrefetchOutputs(step[kStepsAhead], tile);
+        RunStep(*step, tile);
+      }
     }
-    if (job_.streamed) job_.kernels.fence();
+    if (streamed_) job_.kernels.fence();
   }
 
  private:
@@ -72,7 +108,7 @@ class Task {
       return;
     }
     const Tile& source = job_.tiling.staged && step.run != nullptr ? Stage(step, tile) : tile;
-    if (job_.streamed) {
+    if (streamed_) {
       StreamStep(step, source);
     } else {
       CopyStep(step, source);
@@ -98,7 +134,7 @@ class Task {
                     tile.stride,
                     width,
                     tile.rows};
-    if (job_.streamed) {
+    if (streamed_) {
       Stream(runs);
     } else {
       job_.kernels.copy(runs);
@@ -153,6 +189,7 @@ class Task {
   alignas(kCacheLine) std::array<std::byte, kStagedRows * kStagedStride> stage_;
   alignas(kCacheLine) std::array<std::byte, kScratchBytes + (kWindow * kWidestVector)> scratch_;
   const Job& job_;
+  bool streamed_;
   std::size_t first_row_;
   std::size_t end_row_;
   std::size_t first_column_;

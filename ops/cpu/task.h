@@ -15,7 +15,6 @@ struct Job {
   const Kernels& kernels;
   const std::vector<Step>& steps;
   Tiling tiling;
-  bool streamed;
 };
 
 std::size_t CountTasks(const Job& job);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "core/layout.h"
 
@@ -13,7 +14,24 @@ inline constexpr std::size_t kLongRun = 1024;
 // The most rows of a tile whose columns are staged.
 inline constexpr std::size_t kStagedRows = 128;
 
+struct Limits {
+  std::size_t task_bytes;   // the least work that is worth handing to another thread
+  std::size_t cache_bytes;  // the largest tensor that the cache holds with its outputs and theirs
+};
+
+enum class Traversal : std::uint8_t {
+  // Each step passes over a tile of rows.
+  kTiles,
+  // The same, asking for lines ahead: long rows make more streams than the processor can follow.
+  kTilesAhead,
+  // The same, writing past the cache: the next operator would have to read from memory anyway.
+  kTilesStreamed,
+  // A few wide pieces need no tiles. The input is read strictly in order.
+  kRows,
+};
+
 struct Tiling {
+  Traversal traversal;
   std::size_t tile_rows;
   // Rows a large power of two apart fall into the same few cache sets, and would evict each other
   // between the passes of narrow pieces. Their columns are first copied to a padded buffer.
@@ -23,6 +41,6 @@ struct Tiling {
   std::size_t task_columns;
 };
 
-Tiling ChooseTiling(const Split& split, std::size_t task_bytes, bool streamed);
+Tiling ChooseTiling(const Split& split, const Limits& limits, bool can_stream);
 
 }  // namespace splitv::cpu

@@ -27,9 +27,6 @@ struct Avx2 {
   static void Stream(void* to, Vector value) {
     _mm256_stream_si256(static_cast<Vector*>(to), value);
   }
-  static void Prefetch(std::uintptr_t address) {
-    _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
-  }
   static void Fence() { _mm_sfence(); }
 
   static Vector LoadPattern(const void* from) { return RepeatWindow(from); }
@@ -95,6 +92,7 @@ const Kernels kAvx2Kernels{Avx2::kLane,
                            ChoosePermute<Avx2>,
                            ChooseTranspose<Avx2>,
                            CopyThroughCache<Avx2>,
+                           DealRows<Avx2>,
                            CopyPastCache<Avx2>,
                            Avx2::Fence};
 

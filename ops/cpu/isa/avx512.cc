@@ -23,9 +23,6 @@ struct Avx512 {
   static void Stream(void* to, Vector value) {
     _mm512_stream_si512(static_cast<Vector*>(to), value);
   }
-  static void Prefetch(std::uintptr_t address) {
-    _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
-  }
   static void Fence() { _mm_sfence(); }
 
   static Vector LoadPattern(const void* from) { return Load(from); }
@@ -89,6 +86,7 @@ const Kernels kAvx512Kernels{Avx512::kLane,
                              ChoosePermute<Avx512>,
                              ChooseTranspose<Avx512>,
                              CopyThroughCache<Avx512>,
+                             DealRows<Avx512>,
                              CopyPastCache<Avx512>,
                              Avx512::Fence};
 

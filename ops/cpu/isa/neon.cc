@@ -72,6 +72,7 @@ const Kernels kNeonKernels{Neon::kLane,
                            ChoosePermute<Neon>,
                            ChooseTranspose<Neon>,
                            CopyThroughCache<Neon>,
+                           DealRows<Neon>,
                            nullptr,
                            nullptr};
 

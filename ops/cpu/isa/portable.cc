@@ -1,5 +1,5 @@
 #include "cpu/isa.h"
-#include "cpu/kernels/move.h"
+#include "cpu/kernels/runs.h"
 
 namespace splitv::cpu {
 namespace {
@@ -25,7 +25,13 @@ void CopyWithMemcpy(const Runs& runs) {
   }
 }
 
-const Kernels kPortableKernels{
-    0, ChooseMove<Portable>, nullptr, nullptr, CopyWithMemcpy, nullptr, nullptr};
+const Kernels kPortableKernels{0,
+                               ChooseMove<Portable>,
+                               nullptr,
+                               nullptr,
+                               CopyThroughCache<Portable>,
+                               DealRows<Portable>,
+                               nullptr,
+                               nullptr};
 
 }  // namespace splitv::cpu

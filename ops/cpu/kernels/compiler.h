@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "cpu/prefetch.h"
 #include "cpu/step.h"
 
 #define SPLITV_PRAGMA(text) _Pragma(#text)

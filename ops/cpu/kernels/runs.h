@@ -9,25 +9,39 @@ SPLITV_INLINE std::size_t BytesToNextLine(const std::byte* address) {
   return (0 - reinterpret_cast<std::uintptr_t>(address)) % kCacheLine;
 }
 
+// For at least a cache line.
 template <class Isa>
-void CopyThroughCache(const Runs& runs) {
+SPLITV_INLINE void CopyRun(std::byte* to, const std::byte* from, std::size_t width) {
   // From this width on it pays to spend one more move so that the other stores are aligned.
   constexpr std::size_t kAlignFrom = 512;
-  // The C library knows the processor's best way with a long run, but takes a while to start.
-  constexpr std::size_t kMemcpyFrom = std::size_t{32} << 10;
+  const std::size_t last = width - kCacheLine;
+  MoveBytes<Isa, kCacheLine>(to, from);
+  std::size_t i = width < kAlignFrom ? kCacheLine : BytesToNextLine(to + 1) + 1;
+  for (; i < last; i += kCacheLine) MoveBytes<Isa, kCacheLine>(to + i, from + i);
+  MoveBytes<Isa, kCacheLine>(to + last, from + last);
+}
+
+template <class Isa>
+void CopyThroughCache(const Runs& runs) {
   const auto [to, to_stride, from, from_stride, width, rows] = runs;
-  if (width < kCacheLine || width >= kMemcpyFrom) {
+  if (width < kCacheLine || width >= kMemcpyRun) {
     CopyWithMemcpy(runs);
     return;
   }
-  const std::size_t last = width - kCacheLine;
   for (std::size_t row = 0; row < rows; ++row) {
-    std::byte* target = to + (row * to_stride);
-    const std::byte* source = from + (row * from_stride);
-    MoveBytes<Isa, kCacheLine>(target, source);
-    std::size_t i = width < kAlignFrom ? kCacheLine : BytesToNextLine(target + 1) + 1;
-    for (; i < last; i += kCacheLine) MoveBytes<Isa, kCacheLine>(target + i, source + i);
-    MoveBytes<Isa, kCacheLine>(target + last, source + last);
+    CopyRun<Isa>(to + (row * to_stride), from + (row * from_stride), width);
+  }
+}
+
+template <class Isa>
+void DealRows(const Split& split, std::size_t first_row, std::size_t end_row) {
+  const Piece* const first = split.pieces.data();
+  const Piece* const end = first + split.pieces.size();
+  for (std::size_t row = first_row; row < end_row; ++row) {
+    const std::byte* const from = split.input + (row * split.row_bytes);
+    for (const Piece* piece = first; piece != end; ++piece) {
+      CopyRun<Isa>(piece->data + (row * piece->width), from + piece->offset, piece->width);
+    }
   }
 }
 
@@ -41,10 +55,11 @@ void CopyPastCache(const Runs& runs, std::uintptr_t ahead) {
     std::size_t i = std::min(width, BytesToNextLine(target));
     if (i != 0) std::memcpy(target, source, i);
     for (; i + kCacheLine <= width; i += kCacheLine) {
-      Isa::Prefetch(ahead + i);
+      Prefetch(ahead + i);
       SPLITV_UNROLL
-      for (std::size_t j = 0; j < kCacheLine; j += Isa::kBytes)
+      for (std::size_t j = 0; j < kCacheLine; j += Isa::kBytes) {
         Isa::Stream(target + i + j, Isa::Load(source + i + j));
+      }
     }
     if (i != width) std::memcpy(target + i, source + i, width - i);
   }

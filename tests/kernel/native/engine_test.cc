@@ -96,10 +96,10 @@ class Tester {
                 const std::deque<GuardedBuffer>& outputs) {
     const cpu::Plan plan(split, *isa.kernels);
     for (const cpu::Step& step : plan.steps()) used_.insert(step.run);
-    for (const std::size_t stream_from : {kNever, std::size_t{0}}) {
-      if (stream_from == 0 && isa.kernels->stream == nullptr) continue;
+    // The tensor is far within the cache, at its limit, and past it.
+    for (const std::size_t cache_bytes : {kNever, split.rows * split.row_bytes, std::size_t{0}}) {
       const std::array<std::size_t, 3> task_sizes{kNever, 1, Between(64, 20000)};
-      const cpu::Engine engine{isa.kernels, task_sizes[Between(0, 2)], stream_from};
+      const cpu::Engine engine{isa.kernels, {task_sizes[Between(0, 2)], cache_bytes}};
       for (const splitv::Piece& piece : split.pieces)
         std::memset(piece.data, 0, split.rows * piece.width);
       engine.Run(split, RunBackwards);
@@ -107,8 +107,8 @@ class Tester {
         if (Holds(split, split.pieces[p]) && outputs[p].CanariesAlive()) continue;
         std::cerr << isa.name << ": case " << cases_ << ", piece " << p << " of width "
                   << split.pieces[p].width << " is wrong; " << split.rows << " rows of "
-                  << split.row_bytes << " bytes, tasks of " << engine.task_bytes
-                  << ", streamed from " << stream_from << '\n';
+                  << split.row_bytes << " bytes, tasks of " << engine.limits.task_bytes
+                  << ", a cache of " << cache_bytes << '\n';
         std::exit(EXIT_FAILURE);
       }
     }
@@ -161,6 +161,12 @@ void CheckFewLongRows(Tester& tester) {
   }
 }
 
+void CheckManyPieces(Tester& tester) {
+  tester.Check(150, Widths(300, 4));
+  tester.Check(300, Widths(1100, 1));
+  tester.Check(40, Widths(50, 100));
+}
+
 void CheckManyTiles(Tester& tester) {
   for (const Widths& widths :
        {Widths(3, 1), Widths(2, 5), Widths(7, 3), Widths{4, 1000}, Widths{65, 300}}) {
@@ -188,6 +194,7 @@ int main(int argc, char** argv) {
   CheckRaggedTails(tester);
   CheckPowerOfTwoRows(tester);
   CheckFewLongRows(tester);
+  CheckManyPieces(tester);
   CheckManyTiles(tester);
   for (std::size_t i = 0; i < random_cases; ++i) CheckRandom(tester);
   tester.Report();
