@@ -1,0 +1,42 @@
+"""Remove the splits that a model does not need."""
+
+import argparse
+
+from splitv_onnx import files, progress
+from splitv_onnx.cli import inputs, rewriting
+from splitv_onnx.passes.optimizer import RULE_NAMES, OptimizePass
+from splitv_onnx.passes.rules import RULES
+from splitv_onnx.verification import REGROUPED_TOLERANCE
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    rewriting.declare(parser)
+    parser.add_argument(
+        "--skip",
+        metavar="RULE",
+        action="append",
+        default=[],
+        help=f"leave out a rule: {', '.join(RULE_NAMES)}",
+    )
+    parser.add_argument(
+        "--measure", action="store_true", help="time the rules that can lose, on this machine"
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    files.destination(options.output)
+    model = files.load(options.model)
+    arrays, shapes = inputs.read(options, model)
+    step = OptimizePass(
+        options.target,
+        skip=[name for text in options.skip for name in text.replace(",", " ").split()],
+        shapes=shapes | {name: array.shape for name, array in arrays.items()},
+        measure=options.measure,
+    )
+    with progress.step("optimizing"):
+        result = files.to_proto(step(model).model)
+    del model
+    print(step.report)
+    regroups = any(rule.regroups and rule.name in step.report.fired for rule in RULES)
+    rewriting.verify_and_save(result, options, (arrays, shapes), REGROUPED_TOLERANCE * regroups)
+    return 0

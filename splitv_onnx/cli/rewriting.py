@@ -1,0 +1,39 @@
+"""What `convert` and `optimize` share: a result is verified, and only then takes its name."""
+
+import argparse
+from pathlib import Path
+
+import onnx
+
+from splitv_onnx import files
+from splitv_onnx.cli import arguments, inputs
+from splitv_onnx.cli.console import say
+from splitv_onnx.runtime.feeds import Feeds, Shapes
+from splitv_onnx.verification import verify_or_check
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model(parser)
+    arguments.add_output(parser)
+    inputs.declare(parser)
+    parser.add_argument(
+        "--no-verify", action="store_true", help="write the result without running it"
+    )
+
+
+def verify_and_save(
+    result: onnx.ModelProto,
+    options: argparse.Namespace,
+    given: tuple[Feeds, Shapes],
+    tolerance: float | None,
+) -> None:
+    source, output = Path(options.model), Path(options.output)
+    verdict = "not verified: --no-verify"
+
+    def check(draft: Path) -> None:
+        nonlocal verdict
+        verdict = verify_or_check(source, draft, *given, tolerance)
+
+    data = files.save(result, output, source=source, check=None if options.no_verify else check)
+    say(verdict)
+    say(f"wrote {output}" + (f" and {data}" if data else ""))

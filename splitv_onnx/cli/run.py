@@ -1,0 +1,93 @@
+"""Run a model, on made-up inputs unless given some, and say which kernel ran."""
+
+import argparse
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from splitv_onnx import files, progress
+from splitv_onnx.cli import arguments, inputs
+from splitv_onnx.cli.console import say
+from splitv_onnx.errors import UsageError
+from splitv_onnx.graph.record import OP_TYPE, Spelling
+from splitv_onnx.runtime import library, running, sessions
+from splitv_onnx.runtime.profiling import KernelCall, profile
+from splitv_onnx.runtime.subject import Subject
+from splitv_onnx.text import counted, table
+
+_OUTPUTS_SHOWN = 40
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model(parser)
+    inputs.declare(parser)
+    inputs.declare_provider(parser)
+    parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the outputs")
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.output and files.destination(options.output).suffix.lower() != ".npz":
+        raise UsageError(f"outputs are saved as .npz, so '{options.output}' must end in that")
+    subject = Subject(options.model)
+    subject.refuse_faults()
+    arrays, shapes = inputs.read(options, subject.model)
+    maker = subject.feed_maker(arrays, shapes)
+    providers = [inputs.PROVIDERS[options.provider]]
+    with progress.step("running"):
+        (feeds, outputs), calls = profile(
+            Path(options.model), providers, lambda session: running.first_working(session, maker)
+        )
+    rows = [_row("input" if n in arrays else "made-up input", n, a) for n, a in feeds.items()]
+    rows += [_row("output", name, array) for name, array in list(outputs.items())[:_OUTPUTS_SHOWN]]
+    print(table(rows))
+    if len(outputs) > _OUTPUTS_SHOWN:
+        say(f"and {counted(len(outputs) - _OUTPUTS_SHOWN, 'more output')}")
+    for line in _kernels(subject, calls):
+        say(f"kernel: {line}")
+    if options.output:
+        files.write_file(options.output, lambda file: _write_npz(file, outputs))
+        say(f"wrote {options.output}")
+    return 0
+
+
+def _row(role: str, name: str, value: Any) -> tuple[object, ...]:
+    if isinstance(value, np.ndarray):
+        return role, name, "string" if value.dtype.kind in "OU" else value.dtype, list(value.shape)
+    return role, name, "sequence" if isinstance(value, list) else type(value).__name__, ""
+
+
+def _kernels(subject: Subject, calls: list[KernelCall]) -> Iterator[str]:
+    ran = {(call.op_type, call.provider, call.node) for call in calls}
+    ours = Counter(provider for op_type, provider, _ in ran if op_type == OP_TYPE)
+    built_in = sum(op_type == "Split" for op_type, _, _ in ran)
+    for provider, count in sorted(ours.items()):
+        kind = "CUDA" if provider == sessions.CUDA else f"CPU ({library.cpu_instruction_set()})"
+        yield f"{counted(count, 'split')} ran on the splitv-onnx native kernel, {kind}"
+    has_custom = any(split.spelling is Spelling.CUSTOM for split, _ in subject.found)
+    if has_custom and not library.find_library():
+        yield "SplitV ran through its fallback, in onnxruntime's own ops"
+    elif built_in:
+        yield f"{counted(built_in, 'split')} ran on onnxruntime's built-in Split"
+    elif not ours:
+        yield "no split kernel ran"
+
+
+def _write_npz(file: BinaryIO, outputs: dict[str, Any]) -> None:
+    # numpy.savez takes names as keywords, and so cannot save an output named "file".
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in _flatten(outputs):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.astype(str) if array.dtype.kind == "O" else array)
+
+
+def _flatten(outputs: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in outputs.items():
+        if isinstance(value, list | dict):
+            nested = value if isinstance(value, dict) else dict(enumerate(value))
+            yield from _flatten(nested, f"{prefix}{key}/")
+        elif value is not None:
+            yield f"{prefix}{key}", np.asarray(value)

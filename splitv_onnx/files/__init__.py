@@ -1,0 +1,29 @@
+"""The only package that touches model files.
+
+In memory, a model read from a file names its external data by checked absolute paths. Saving
+streams that data to its new place and makes the paths relative again.
+"""
+
+from splitv_onnx.files.atomic import destination, write_file
+from splitv_onnx.files.loading import (
+    ModelSource,
+    as_proto,
+    hand_back,
+    load,
+    read_proto,
+    to_proto,
+)
+from splitv_onnx.files.saving import loadable, save
+
+__all__ = [
+    "ModelSource",
+    "as_proto",
+    "destination",
+    "hand_back",
+    "load",
+    "loadable",
+    "read_proto",
+    "save",
+    "to_proto",
+    "write_file",
+]

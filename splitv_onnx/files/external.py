@@ -1,0 +1,110 @@
+"""Where a tensor's external data lies, and reading it safely."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from splitv_onnx.errors import ModelError
+from splitv_onnx.files import protos
+
+_CHUNK_BYTES = 8 * 2**20
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """A run of bytes in a data file."""
+
+    path: Path
+    offset: int
+    length: int
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            left = self.length
+            while left:
+                chunk = file.read(min(left, _CHUNK_BYTES))
+                if not chunk:
+                    raise ModelError(f"external data file '{self.path}' shrank while it was read")
+                left -= len(chunk)
+                yield chunk
+
+
+def is_external(tensor: onnx.TensorProto) -> bool:
+    return tensor.data_location == onnx.TensorProto.EXTERNAL
+
+
+def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return [tensor for tensor in protos.tensors(model) if is_external(tensor)]
+
+
+def extent_of(tensor: onnx.TensorProto) -> Extent:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    try:
+        needed = math.ceil(math.prod(tensor.dims) * ir.DataType(tensor.data_type).bitwidth / 8)
+        extent = Extent(
+            Path(entries["location"]),
+            int(entries.get("offset", 0)),
+            int(entries.get("length", 0)) or needed,
+        )
+        if extent.offset < 0 or not 0 <= needed <= extent.length or "\0" in entries["location"]:
+            raise ValueError
+    except (KeyError, TypeError, ValueError):
+        raise ModelError(
+            f"tensor '{tensor.name}' has a broken external data record {entries}; "
+            "export the model again"
+        ) from None
+    return extent
+
+
+def point_at(tensor: onnx.TensorProto, extent: Extent) -> None:
+    tensor.ClearField("raw_data")
+    tensor.ClearField("external_data")
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value=extent.path.as_posix())
+    tensor.external_data.add(key="offset", value=str(extent.offset))
+    tensor.external_data.add(key="length", value=str(extent.length))
+
+
+def anchor(tensor: onnx.TensorProto, model_path: Path) -> None:
+    """Check the tensor's location against the model's folder, and make it absolute."""
+    extent = extent_of(tensor)
+    about = f"tensor '{tensor.name}' keeps its data in '{extent.path}'"
+    real = (model_path.parent / extent.path).resolve()
+    # Model caches link both files into one store, so the linked model's folder counts too.
+    homes = (model_path.parent.resolve(), model_path.resolve().parent)
+    if extent.path.is_absolute() or not any(real.is_relative_to(home) for home in homes):
+        raise ModelError(
+            f"{about}, which is not a relative path inside the model's folder; "
+            "put the data file itself beside the model"
+        )
+    if not real.is_file():
+        raise ModelError(f"{about}, which is missing; copy that file to '{model_path.parent}'")
+    size = real.stat().st_size
+    if size < extent.offset + extent.length:
+        raise ModelError(
+            f"{about}, which has {size:,} bytes where {extent.offset + extent.length:,} are "
+            "needed; the file is truncated or a Git LFS pointer, so fetch it again"
+        )
+    point_at(tensor, dataclasses.replace(extent, path=real))
+
+
+def anchored_extent(tensor: onnx.TensorProto) -> Extent:
+    extent = extent_of(tensor)
+    if not extent.path.is_absolute():
+        raise ModelError(
+            f"tensor '{tensor.name}' keeps its data in '{extent.path}', and a model in memory "
+            "does not say in which folder; pass the model's path, or load its external data"
+        )
+    return extent
+
+
+def embed(tensor: onnx.TensorProto) -> None:
+    """Read an anchored tensor's data into the tensor itself."""
+    tensor.raw_data = b"".join(anchored_extent(tensor).chunks())
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")

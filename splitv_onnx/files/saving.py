@@ -1,0 +1,164 @@
+"""Writing a model and its external data.
+
+Two files cannot be replaced in one step. So the data always goes under a name that no other
+model can be using, and the single rename of the model file is what commits the save.
+"""
+
+import contextlib
+import dataclasses
+import filecmp
+import itertools
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import onnx
+
+from splitv_onnx import progress
+from splitv_onnx.errors import UsageError
+from splitv_onnx.files import atomic, external, protos
+from splitv_onnx.files.external import Extent
+from splitv_onnx.files.loading import ModelSource, as_proto
+
+_INLINE_LIMIT = 1900 * 2**20  # What protobuf can hold, less room for the graph.
+_ALIGNMENT = 2**16  # Lets onnxruntime map large tensors on every system.
+_LARGE_BYTES = 2**20
+
+
+def save(
+    model: onnx.ModelProto,
+    path: str | os.PathLike[str],
+    *,
+    source: Path | None = None,
+    check: Callable[[Path], object] | None = None,
+) -> Path | None:
+    """Write the model atomically, and return the data file written beside it, if any.
+
+    `source` is the file that the model came from. When that is the one replaced, its data files
+    stay as they are and are used again. `check` sees the finished model under a temporary name;
+    if it raises, nothing is left behind.
+    """
+    path = atomic.destination(path)
+    in_place = source is not None and _entry(source) == _entry(path)
+    if source is not None and path.exists():
+        _refuse_to_replace_data(source, path)
+    with contextlib.ExitStack() as stack:
+        data_path = None
+        if _needs_data_file(model):
+            model = protos.copy_of(model)
+            moving = _tensors_to_move(model, path, in_place)
+            if moving:
+                data_path = stack.enter_context(_data_file(moving, path))
+        with progress.step("writing"):
+            draft = stack.enter_context(
+                atomic.staged(path, lambda file: file.write(model.SerializeToString()))
+            )
+        if check:
+            check(draft)
+        try:
+            atomic.publish(draft, path)
+        finally:
+            if not draft.exists():
+                stack.pop_all()  # The model is out: its data must stay, whatever interrupts us.
+    return data_path
+
+
+@contextlib.contextmanager
+def loadable(source: ModelSource) -> Iterator[str | bytes]:
+    """Give the model as onnxruntime and the checker take it: a path, or bytes."""
+    if isinstance(source, str | os.PathLike):
+        yield os.fspath(source)
+        return
+    proto = as_proto(source)
+    if not _needs_data_file(proto):
+        yield proto.SerializeToString()
+        return
+    with tempfile.TemporaryDirectory(prefix="splitv-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "model.onnx")
+        save(proto, path)
+        yield str(path)
+
+
+def _entry(path: Path) -> Path:
+    return path.parent.resolve() / path.name
+
+
+def _refuse_to_replace_data(source: Path, path: Path) -> None:
+    data_files = {external.extent_of(t).path for t in external.external_tensors(as_proto(source))}
+    if any(map(path.samefile, data_files)):
+        raise UsageError(f"'{path}' holds the weights of '{source}'; choose another output name")
+
+
+def _is_too_large(model: onnx.ModelProto) -> bool:
+    return sum(len(tensor.raw_data) for tensor in protos.tensors(model)) > _INLINE_LIMIT
+
+
+def _needs_data_file(model: onnx.ModelProto) -> bool:
+    return bool(external.external_tensors(model)) or _is_too_large(model)
+
+
+def _tensors_to_move(model: onnx.ModelProto, path: Path, in_place: bool) -> list[onnx.TensorProto]:
+    """Choose what goes to a new data file, and give what stays its relative location."""
+    folder = path.parent.resolve()
+    too_large = _is_too_large(model)
+    moving = []
+    for tensor in protos.tensors(model):
+        if not external.is_external(tensor):
+            if too_large and len(tensor.raw_data) >= _LARGE_BYTES:
+                moving.append(tensor)
+            continue
+        extent = external.anchored_extent(tensor)
+        if in_place and extent.path.is_relative_to(folder):
+            relative = extent.path.relative_to(folder)
+            external.point_at(tensor, dataclasses.replace(extent, path=relative))
+        else:
+            moving.append(tensor)
+    return moving
+
+
+@contextlib.contextmanager
+def _data_file(tensors: list[onnx.TensorProto], model_path: Path) -> Iterator[Path]:
+    """Write the tensors' data and point them at it. A new file is removed if the block fails."""
+    places: list[tuple[int, int]] = []
+    with atomic.staged(model_path, lambda file: places.extend(_stream(tensors, file))) as draft:
+        path = _data_name(model_path, draft)
+        for tensor, (offset, length) in zip(tensors, places, strict=True):
+            external.point_at(tensor, Extent(Path(path.name), offset, length))
+        is_new = not path.exists()
+        if is_new:
+            atomic.publish(draft, path)
+    try:
+        yield path
+    except (Exception, KeyboardInterrupt):
+        if is_new:
+            path.unlink(missing_ok=True)
+        raise
+
+
+def _data_name(model_path: Path, draft: Path) -> Path:
+    """Find a name that is free, or that already holds the very same bytes."""
+    suffixes = itertools.chain([".data"], (f".{n}.data" for n in itertools.count(2)))
+    return next(
+        path
+        for path in (model_path.with_name(model_path.name + suffix) for suffix in suffixes)
+        if not path.is_symlink() and (not path.exists() or filecmp.cmp(path, draft, shallow=False))
+    )
+
+
+def _stream(tensors: list[onnx.TensorProto], file: BinaryIO) -> list[tuple[int, int]]:
+    """Copy each tensor's bytes to the file, and return their offsets and lengths."""
+    sources = [external.extent_of(t) if external.is_external(t) else None for t in tensors]
+    lengths = [s.length if s else len(t.raw_data) for s, t in zip(sources, tensors, strict=True)]
+    places = []
+    copied: dict[Extent | None, int] = {}  # Tied weights share their bytes.
+    with progress.step("copying weights", sum(lengths)) as advance:
+        for tensor, source, length in zip(tensors, sources, lengths, strict=True):
+            if source is None or source not in copied:
+                file.write(bytes(-file.tell() % (_ALIGNMENT if length >= _LARGE_BYTES else 64)))
+                copied[source] = file.tell()
+                for chunk in source.chunks() if source else [tensor.raw_data]:
+                    advance(file.write(chunk))
+            places.append((copied[source], length))
+    return places

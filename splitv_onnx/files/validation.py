@@ -1,0 +1,97 @@
+"""Refusal of graphs that cannot be computed: undefined values, cycles, runaway nesting."""
+
+import graphlib
+from collections import ChainMap
+
+import onnx
+
+from splitv_onnx.errors import ModelError
+from splitv_onnx.files import protos
+from splitv_onnx.limits import MAX_NESTING
+
+
+def check_and_order(model: onnx.ModelProto) -> None:
+    """Check the model's wiring, and put nodes in an order in which they can run."""
+    for body in (model.graph, *model.functions):
+        _check_body(body, ChainMap(), depth=0)
+    _check_calls(model)
+
+
+def _describe(node: onnx.NodeProto) -> str:
+    return f"{node.op_type} node '{node.name or next(iter(node.output), '')}'"
+
+
+def _check_body(body: protos.Body, outer: ChainMap[str, int], depth: int) -> set[str]:
+    """Return the names that the body reads from enclosing graphs."""
+    if depth > MAX_NESTING:
+        raise ModelError(f"subgraphs are nested more than {MAX_NESTING} deep, which is the limit")
+    producers = _producers(body)
+    visible = outer.new_child(producers)
+    captured: set[str] = set()
+    needs: dict[int, set[int]] = {}
+    for index, node in enumerate(body.node):
+        reads = set(node.input) - {""}
+        for subgraph in protos.subgraphs(node):
+            reads |= _check_body(subgraph, visible, depth + 1)
+        for name in reads:
+            if name not in producers:
+                if name not in outer:
+                    raise ModelError(f"{_describe(node)} reads '{name}', which nothing produces")
+                captured.add(name)
+        needs[index] = {producers.get(name, -1) for name in reads} - {-1}
+    for output in body.output:
+        name = output if isinstance(output, str) else output.name
+        if name not in producers:
+            raise ModelError(f"no node of graph '{body.name}' produces its output '{name}'")
+    if any(need >= index for index, earlier in needs.items() for need in earlier):
+        _reorder(body, needs)
+    return captured
+
+
+def _producers(body: protos.Body) -> dict[str, int]:
+    """Map each name defined here to its node's index, or to -1 for inputs and initializers."""
+    if isinstance(body, onnx.GraphProto):
+        given = [value.name for value in body.input]
+        given += [tensor.name for tensor in body.initializer]
+        given += [sparse.values.name for sparse in body.sparse_initializer]
+    else:
+        given = list(body.input)
+    producers = dict.fromkeys(given, -1)
+    for index, node in enumerate(body.node):
+        for name in filter(None, node.output):
+            if name in producers:
+                raise ModelError(f"{_describe(node)} writes '{name}', which already has a source")
+            producers[name] = index
+    return producers
+
+
+def _reorder(body: protos.Body, needs: dict[int, set[int]]) -> None:
+    try:
+        order = list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError as error:
+        culprit = _describe(body.node[error.args[1][0]])
+        raise ModelError(f"the graph has a cycle: {culprit} depends on its own output") from None
+    ordered = [body.node[index] for index in order]
+    body.ClearField("node")
+    body.node.extend(ordered)
+
+
+def _check_calls(model: onnx.ModelProto) -> None:
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    calls = {
+        key: {
+            (node.domain, node.op_type, node.overload)
+            for node in protos.nodes(onnx.ModelProto(functions=[function]))
+        }
+        & functions.keys()
+        for key, function in functions.items()
+    }
+    depths: dict[tuple[str, str, str], int] = {}
+    try:
+        for key in graphlib.TopologicalSorter(calls).static_order():
+            depths[key] = 1 + max((depths[callee] for callee in calls[key]), default=0)
+    except graphlib.CycleError as error:
+        name = error.args[1][0][1]
+        raise ModelError(f"the functions form a cycle: '{name}' calls itself") from None
+    if max(depths.values(), default=0) > MAX_NESTING:
+        raise ModelError(f"functions are nested more than {MAX_NESTING} deep, which is the limit")

@@ -1,0 +1,183 @@
+"""Changing a model in time proportional to the change."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import TracebackType
+
+import onnx_ir as ir
+
+from splitv_onnx.errors import ModelError
+from splitv_onnx.files.lossless import is_held
+from splitv_onnx.graph.builder import Builder, Names
+from splitv_onnx.graph.record import node_label
+from splitv_onnx.graph.walking import Scope, is_unused, scopes, standard_opset, subgraphs
+
+_PREFIX = "splitv.prefix"
+
+
+def set_inputs(node: ir.Node, inputs: Sequence[ir.Value | None]) -> None:
+    """Replace all inputs at once. onnx-ir's way, one at a time, is quadratic for a wide Concat."""
+    for index, value in enumerate(node.inputs):
+        if value is not None:
+            value._remove_usage(node, index)
+    node._inputs = tuple(inputs)
+    for index, value in enumerate(inputs):
+        if value is not None:
+            value._add_usage(node, index)
+
+
+class Editor:
+    """Places new nodes, and removes those that an edit leaves unused. A context manager.
+
+    Nodes that were unused before an edit are the user's own, and stay.
+    """
+
+    def __init__(self, model: ir.Model) -> None:
+        self.model = model
+        self._scopes = {scope.graph: scope for scope in scopes(model)}
+        self._names = Names(name for graph in self._scopes for name in _names_in(graph))
+        self._dead: set[ir.Node] = set()
+        self._positions: dict[ir.Graph, defaultdict[str | None, list[int]]] = {}
+
+    def __enter__(self) -> "Editor":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        # Each call of Graph.remove costs as much as the graph has outputs, so it is called once.
+        for graph in self._scopes:
+            graph.remove([node for node in graph if node in self._dead])
+
+    def nodes(self) -> Iterator[ir.Node]:
+        """Yield the live nodes. Those placed after the current one are visited too."""
+        for graph in list(self._scopes):
+            yield from (node for node in graph if node not in self._dead)
+
+    def is_live(self, node: ir.Node) -> bool:
+        return node not in self._dead
+
+    def scope(self, node: ir.Node) -> Scope:
+        assert node.graph is not None
+        return self._scopes[node.graph]
+
+    def builder(self, near: ir.Node) -> Builder:
+        scope = self.scope(near)
+        opset = standard_opset(scope.opsets) or standard_opset(self.model.opset_imports)
+        if opset is None:
+            raise ModelError("the model imports no version of the standard opset; add one")
+        return Builder(opset, self._names, _prefix(near), initializers=not scope.in_function)
+
+    def insert(self, builder: Builder, before: ir.Node) -> None:
+        scope = self.scope(before)
+        for value in builder.initializers:
+            scope.graph.register_initializer(value)
+        scope.graph.insert_before(before, builder.nodes)
+        for node in builder.nodes:
+            node.meta[_PREFIX] = _prefix(before)
+            if not node.domain and standard_opset(scope.opsets) is None:
+                scope.root.opset_imports[""] = builder.opset
+            self._adopt_subgraphs(node, scope)
+
+    def _adopt_subgraphs(self, node: ir.Node, scope: Scope) -> None:
+        for _, graph in subgraphs(node):
+            self._scopes[graph] = Scope(graph, scope.root, scope.place, scope.in_function, node)
+            for inner in graph:
+                self._adopt_subgraphs(inner, scope)
+
+    def replace(self, old: Sequence[ir.Node], builder: Builder) -> None:
+        """Put the builder's nodes where the first old node is, and prune the old ones."""
+        self.insert(builder, old[0])
+        self.prune(old)
+
+    def forward(self, replacements: Mapping[ir.Value, ir.Value], before: ir.Node) -> None:
+        """Make the readers of each key read its value instead. Graph outputs keep their names."""
+        readers = {use.node: None for value in replacements for use in value.uses()}
+        for node in readers:
+            set_inputs(node, [v if v is None else replacements.get(v, v) for v in node.inputs])
+        builder, graph = self.builder(before), self.scope(before).graph
+        heirs: dict[ir.Value, ir.Value] = {}
+        taken = set()
+        for old, new in replacements.items():
+            if not old.is_graph_output():
+                continue
+            is_free = new.producer() and new.graph is graph and not new.is_graph_output()
+            if is_free and new not in taken:
+                _succeed(old, new)
+                heirs[old] = new
+                taken.add(new)
+            else:
+                builder.node("Identity", [new], [old])
+        if heirs:
+            for index in self._output_positions(graph, heirs):
+                graph.outputs[index] = heirs[graph.outputs[index]]
+        self.insert(builder, before)
+
+    def _output_positions(self, graph: ir.Graph, heirs: Mapping[ir.Value, ir.Value]) -> list[int]:
+        """Find outputs by name, which their heirs take over, without searching every time."""
+        if graph not in self._positions:
+            self._positions[graph] = defaultdict(list)
+            for index, value in enumerate(graph.outputs):
+                self._positions[graph][value.name].append(index)
+        return [index for old in heirs for index in self._positions[graph][old.name]]
+
+    def prune(self, nodes: Iterable[ir.Node | None]) -> None:
+        """Remove those of the nodes that nothing reads, and then whatever only they read."""
+        waiting = list(nodes)
+        while waiting:
+            node = waiting.pop()
+            if node is None or node in self._dead or is_held(node):
+                continue
+            if all(is_unused(v) for v in node.outputs if v.producer() is node):
+                waiting.extend(self._remove(node))
+
+    def release(self, values: Iterable[ir.Value | None]) -> None:
+        """Prune the sources of values that have just lost a reader."""
+        self.prune(self._drop_initializers(values))
+
+    def _remove(self, node: ir.Node) -> list[ir.Node | None]:
+        self._dead.add(node)
+        sources = node.inputs
+        set_inputs(node, ())
+        producers = self._drop_initializers(sources)
+        for _, graph in subgraphs(node):
+            for inner in graph:
+                if inner not in self._dead:
+                    producers += self._remove(inner)
+        return producers
+
+    def _drop_initializers(self, values: Iterable[ir.Value | None]) -> list[ir.Node | None]:
+        """Drop the unused initializers among the values, and give the others' producers."""
+        producers: dict[ir.Node | None, None] = {}
+        for value in values:
+            if value is None or not is_unused(value):
+                continue
+            if value.is_initializer() and not value.is_graph_input():
+                assert value.graph is not None and value.name is not None
+                del value.graph.initializers[value.name]
+            producers[value.producer()] = None
+        return list(producers)
+
+
+def inherit(new: ir.Node, old: ir.Node) -> None:
+    """Carry a node's name and annotations over to its replacement."""
+    new.name, new.doc_string = old.name, old.doc_string
+    new.metadata_props.update(old.metadata_props)
+
+
+def _prefix(node: ir.Node) -> str:
+    """Name new nodes after the first node of their line, so that names do not pile up."""
+    return node.meta.get(_PREFIX) or node_label(node)
+
+
+def _succeed(old: ir.Value, new: ir.Value) -> None:
+    new.name, new.type, new.shape, new.doc_string = old.name, old.type, old.shape, old.doc_string
+    new.metadata_props.update(old.metadata_props)
+
+
+def _names_in(graph: ir.Graph) -> Iterator[str | None]:
+    yield from (value.name for value in graph.inputs)
+    yield from graph.initializers
+    for node in graph:
+        yield node.name
+        yield from (value.name for value in node.outputs)

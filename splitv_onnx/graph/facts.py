@@ -1,0 +1,120 @@
+"""What is known of a value before the model runs: its type, its shape, its constant."""
+
+from pathlib import PurePath
+from typing import Any
+
+import numpy.typing as npt
+import onnx_ir as ir
+
+from splitv_onnx.errors import ModelError
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.spec import Dim, Shape
+from splitv_onnx.text import one_line
+
+INVENTED = "?"
+"""Starts the name of a dimension that inference made up. Such names are never stored."""
+
+_INFERRED = "splitv.inferred"
+
+
+def remember(value: ir.Value, dtype: ir.DataType | None, shape: Shape | None) -> None:
+    """Note what inference found, leaving the model's own declarations as they are."""
+    value.meta[_INFERRED] = (dtype, shape)
+
+
+def declared_shape(value: ir.Value) -> Shape | None:
+    if value.shape is None or not isinstance(value.type, ir.TensorType | None):
+        return None
+    # Some exporters write -1 for a dynamic dimension.
+    return tuple(
+        (dim if dim >= 0 else None) if isinstance(dim, int) else dim.value or None
+        for dim in value.shape
+    )
+
+
+def shape_of(value: ir.Value) -> Shape | None:
+    shape: Shape | None = value.meta.get(_INFERRED, (None, declared_shape(value)))[1]
+    return shape
+
+
+def dtype_of(value: ir.Value) -> ir.DataType | None:
+    dtype: ir.DataType | None = value.meta.get(_INFERRED, (None,))[0]
+    return dtype or (value.dtype if isinstance(value.type, ir.TensorType) else None)
+
+
+def rank_of(value: ir.Value) -> int | None:
+    shape = shape_of(value)
+    return None if shape is None else len(shape)
+
+
+def dim_of(value: ir.Value, axis: int) -> Dim:
+    shape = shape_of(value)
+    return shape[axis] if shape is not None and -len(shape) <= axis < len(shape) else None
+
+
+def front_axis(value: ir.Value, axis: int) -> int:
+    """Count the axis from the front if the rank is known, so that equal axes compare equal."""
+    rank = rank_of(value)
+    return axis + rank if rank is not None and -rank <= axis < 0 else axis
+
+
+def declare(value: ir.Value) -> None:
+    """Write what is known of a value into its value_info. A graph's outputs stay as declared."""
+    dtype, shape = dtype_of(value), storable_shape(value)
+    if dtype is None or value.is_graph_output():
+        return
+    value.dtype = dtype
+    if shape is None:
+        return
+    declared = declared_shape(value)
+    if declared is None or len(declared) != len(shape):
+        declared = (None,) * len(shape)
+    dims = tuple(
+        dim if isinstance(dim, int) else old if isinstance(old, str) else dim
+        for dim, old in zip(shape, declared, strict=True)
+    )
+    if dims != declared_shape(value):
+        value.shape = ir.Shape(dims)
+
+
+def storable_shape(value: ir.Value) -> Shape | None:
+    shape = shape_of(value)
+    return shape and tuple(None if str(dim).startswith(INVENTED) else dim for dim in shape)
+
+
+def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
+    """Give the value's initializer or Constant, unless a caller may override it."""
+    node = value.producer()
+    if node is None:
+        return None if value.is_graph_input() else value.const_value
+    if not is_op(node, "Constant") or len(node.attributes) != 1:
+        return None
+    ((name, attribute),) = node.attributes.items()
+    if attribute.is_ref():
+        return None
+    if name == "value" and attribute.type == ir.AttributeType.TENSOR:
+        return attribute.as_tensor()
+    if name in ("value_int", "value_ints"):
+        return ir.tensor(attribute.value, dtype=ir.DataType.INT64)
+    if name in ("value_float", "value_floats"):
+        return ir.tensor(attribute.value, dtype=ir.DataType.FLOAT)
+    return None
+
+
+def is_out_of_reach(tensor: ir.TensorProtocol | None) -> bool:
+    """Tell whether the tensor is external data in an unknown folder."""
+    return (
+        isinstance(tensor, ir.ExternalTensor)
+        and not tensor.base_dir
+        and not PurePath(tensor.location).is_absolute()
+    )
+
+
+def constant_of(value: ir.Value | None) -> npt.NDArray[Any] | None:
+    tensor = None if value is None else stored_tensor(value)
+    if value is None or tensor is None or is_out_of_reach(tensor):
+        return None
+    try:
+        return tensor.numpy()
+    except (AssertionError, OSError, TypeError, ValueError) as error:
+        raise ModelError(f"tensor '{value.name}' cannot be read: {one_line(error)}") from error

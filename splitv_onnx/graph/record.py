@@ -1,0 +1,92 @@
+"""The record that every spelling of a split is read into."""
+
+import dataclasses
+import enum
+from typing import TypeAlias
+
+import onnx_ir as ir
+
+DOMAIN = "ai.splitv"
+DOMAIN_VERSION = 1
+OP_TYPE = "SplitV"
+PENDING_DOMAIN = "ai.splitv.pending"
+"""Marks a split that a rewrite has made and that awaits emitting. It is never stored."""
+
+
+class Parts(enum.Enum):
+    """Sizes that follow from the dimension and the output count."""
+
+    EQUAL = "equal parts"
+    LAST_SMALLER = "equal parts, the last smaller"
+
+
+Sizes: TypeAlias = tuple[int, ...] | Parts | ir.Value
+
+
+class Spelling(enum.Enum):
+    SPLIT = "Split"
+    EXPANDED = "Split with shape nodes"
+    CUSTOM = f"{DOMAIN}::{OP_TYPE}"
+    FOREIGN = "foreign SplitV"
+    SEQUENCE = "SplitToSequence"
+    PENDING = "pending"
+
+
+@dataclasses.dataclass(frozen=True)
+class Fault:
+    """Something wrong with a split. `convert` mends it if it is repairable, and else refuses."""
+
+    code: str
+    cause: str
+    cure: str
+    repairable: bool
+
+
+@dataclasses.dataclass
+class Split:
+    node: ir.Node
+    """The node that stands for the split. `outputs` may come from nodes after it."""
+    data: ir.Value
+    axis: int | ir.Value
+    sizes: Sizes
+    outputs: tuple[ir.Value, ...]
+    spelling: Spelling
+    faults: list[Fault] = dataclasses.field(default_factory=list)
+
+    def mend(self, code: str, cause: str, cure: str) -> None:
+        self.faults.append(Fault(code, cause, cure, repairable=True))
+
+    def refuse(self, code: str, cause: str, cure: str) -> None:
+        self.faults.append(Fault(code, cause, cure, repairable=False))
+
+    @property
+    def is_refused(self) -> bool:
+        return any(not fault.repairable for fault in self.faults)
+
+
+def node_label(node: ir.Node) -> str:
+    """Name a node for a message, by its first output if it has no name of its own."""
+    return node.name or next((value.name for value in node.outputs if value.name), node.op_type)
+
+
+def pending_attributes(axis: int, sizes: Sizes) -> dict[str, int | str | tuple[int, ...]]:
+    """Give a pending node's attributes. Run-time sizes are its second input instead."""
+    if isinstance(sizes, ir.Value):
+        return {"split_dim": axis}
+    if isinstance(sizes, Parts):
+        return {"split_dim": axis, "parts": sizes.name}
+    return {"split_dim": axis, "size_splits": sizes}
+
+
+def part_sizes(parts: Parts, count: int, length: int) -> tuple[int, ...]:
+    """Work out equal parts of a known length. Raise ValueError if there are none."""
+    if parts is Parts.EQUAL and length % count:
+        raise ValueError(f"a dimension of {length} has no {count} equal parts")
+    size = -(-length // count)
+    last = length - size * (count - 1)
+    if last < 0:
+        raise ValueError(
+            f"cutting {length} into {count} gives pieces of {size}, which leave {last} for the "
+            "last one, and runtimes disagree on what to do then"
+        )
+    return (size,) * (count - 1) + (last,)

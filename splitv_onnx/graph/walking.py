@@ -1,0 +1,81 @@
+"""Walks over an IR model's graphs, subgraphs and functions."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+import onnx_ir as ir
+
+from splitv_onnx.graph.record import DOMAIN, node_label
+
+
+@dataclasses.dataclass(frozen=True)
+class Scope:
+    """One graph, with the opsets in force there."""
+
+    graph: ir.Graph
+    root: ir.Graph
+    """The main graph or the function body that holds it."""
+    place: str
+    in_function: bool
+    owner: ir.Node | None = None
+    """The If, Loop or Scan whose body this is."""
+
+    @property
+    def opsets(self) -> Mapping[str, int]:
+        return self.root.opset_imports
+
+
+def standard_opset(imports: Mapping[str, int]) -> int | None:
+    return imports.get("", imports.get("ai.onnx"))
+
+
+def is_op(node: ir.Node | None, *op_types: str) -> bool:
+    return node is not None and node.op_type in op_types and node.domain == ""
+
+
+def subgraphs(node: ir.Node) -> Iterator[tuple[str, ir.Graph]]:
+    for attribute in node.attributes.values():
+        if attribute.is_ref():
+            continue
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield attribute.name, attribute.as_graph()
+        elif attribute.type == ir.AttributeType.GRAPHS:
+            yield from ((attribute.name, graph) for graph in attribute.as_graphs())
+
+
+def user_functions(model: ir.Model) -> list[ir.Function]:
+    return [function for function in model.functions.values() if function.domain != DOMAIN]
+
+
+def scopes(model: ir.Model) -> Iterator[Scope]:
+    """Yield every graph but our own fallback functions, each after the one that holds it."""
+    yield from _nested(Scope(model.graph, model.graph, "main graph", in_function=False))
+    for function in user_functions(model):
+        place = f"function {function.domain}::{function.name}"
+        yield from _nested(Scope(function.graph, function.graph, place, in_function=True))
+
+
+def _nested(scope: Scope) -> Iterator[Scope]:
+    yield scope
+    for node in scope.graph:
+        for name, graph in subgraphs(node):
+            place = f"{scope.place} > {node.op_type} '{node_label(node)}' > {name}"
+            yield from _nested(dataclasses.replace(scope, graph=graph, place=place, owner=node))
+
+
+def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
+    for scope in scopes(model):
+        yield from scope.graph
+
+
+def sole_reader(value: ir.Value) -> ir.Node | None:
+    """Give the one node that reads the value, if it reads it once and in the same graph."""
+    if len(value._uses) != 1 or value.is_graph_output():
+        return None
+    reader = value.uses()[0].node
+    return reader if reader.graph is value.graph else None
+
+
+def is_unused(value: ir.Value) -> bool:
+    # Value.uses() copies the whole list, which would make work on a much-used value quadratic.
+    return not value._uses and not value.is_graph_output()

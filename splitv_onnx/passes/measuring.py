@@ -1,0 +1,58 @@
+"""`--measure`: keep a rule that can lose only if it makes this model faster on this machine."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx import files
+from splitv_onnx.passes.rules.base import Choices
+from splitv_onnx.passes.sweeping import Recipe
+from splitv_onnx.runtime import running, timing
+from splitv_onnx.runtime.feeds import FeedMaker
+
+_BLOCK_BUDGETS = (512, 2048, 8192, 32768)
+_SECONDS_EACH = 1.5
+_LEAST_GAIN = 0.01
+_LEAST_WINS = 0.65
+
+Build = Callable[[Recipe], tuple[ir.Model, object]]
+"""Gives the model that a recipe yields, and something equal for equal results."""
+
+
+def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> Recipe:
+    """Start without the rules that can lose, and let each in if a variant of it clearly wins."""
+    best = dataclasses.replace(recipe, rules=tuple(r for r in recipe.rules if not r.can_lose))
+    for rule in (rule for rule in recipe.rules if rule.can_lose):
+        rules = tuple(r for r in recipe.rules if r is rule or r in best.rules)
+        variants = [Recipe(rules, recipe.shapes, c) for c in _choices(rule.name, best.choices)]
+        distinct: dict[object, tuple[Recipe, ir.Model]] = {}
+        for variant in (best, *variants):
+            model, outline = build(variant)
+            distinct.setdefault(outline, (variant, model))
+        if len(distinct) == 1:
+            continue
+        candidates = list(distinct.values())
+        opened = [timing.timed_session(files.to_proto(model)) for _, model in candidates]
+        feeds = running.first_working(opened[0], maker)[0]
+        samples = timing.interleave(opened, feeds, _SECONDS_EACH * len(opened))
+        ratios = samples[1:] / samples[0]
+        winner = int(np.median(ratios, axis=1).argmin())
+        ratio, wins = np.median(ratios[winner]), np.mean(ratios[winner] < 1)
+        is_kept = ratio <= 1 - _LEAST_GAIN and wins >= _LEAST_WINS
+        if is_kept:
+            best = candidates[1 + winner][0]
+        notes.append(
+            f"measured {rule.name} at {running.describe(feeds)}: {ratio:.3f} of the time without "
+            f"it, so it is {'kept' if is_kept else 'left out'}"
+        )
+    return best
+
+
+def _choices(rule: str, so_far: Choices) -> Iterator[Choices]:
+    yield so_far
+    if rule == "push-up":
+        yield dataclasses.replace(so_far, always_push_up=True)
+    if rule == "group-matmuls":
+        yield from (dataclasses.replace(so_far, block_budget=size) for size in _BLOCK_BUDGETS)

@@ -1,0 +1,143 @@
+"""The steps of `optimize`, as passes."""
+
+import functools
+import warnings
+from collections.abc import Iterable
+
+import onnx_ir as ir
+
+from splitv_onnx.errors import ModelError, SplitVWarning, UsageError
+from splitv_onnx.files.lossless import has_training_info
+from splitv_onnx.graph import emitting, facts, fallback, ir_versions, survey, workload
+from splitv_onnx.graph.emitting import Target
+from splitv_onnx.graph.record import Spelling, node_label
+from splitv_onnx.graph.survey import Found
+from splitv_onnx.graph.walking import standard_opset
+from splitv_onnx.passes import measuring
+from splitv_onnx.passes.repair import logger, repair
+from splitv_onnx.passes.report import Cost, Declined, OptimizeReport
+from splitv_onnx.passes.rules import RULES, kernel
+from splitv_onnx.passes.rules.base import Decline
+from splitv_onnx.passes.sweeping import Recipe, sweep
+from splitv_onnx.runtime.feeds import FeedMaker, Shapes, complete_shapes
+
+RULE_NAMES = (*(rule.name for rule in RULES), kernel.NAME)
+
+
+def _known_rules(names: Iterable[str]) -> set[str]:
+    chosen = {names} if isinstance(names, str) else set(names)
+    if unknown := sorted(chosen - set(RULE_NAMES)):
+        raise UsageError(f"there is no rule {unknown[0]!r}; the rules are {', '.join(RULE_NAMES)}")
+    return chosen
+
+
+class OptimizePass(ir.passes.InPlacePass):
+    """Repair the model, apply every rule not in `skip`, and write the splits for the target.
+
+    `shapes` gives the input shapes to tune for; the model still takes all that it took.
+    `measure` times the rules that can lose, instead of judging by the shapes. With
+    `target=None` each split keeps its kind. After a call, `report` says what was done.
+    """
+
+    def __init__(
+        self,
+        target: str | None = "auto",
+        *,
+        skip: Iterable[str] = (),
+        shapes: Shapes | None = None,
+        measure: bool = False,
+    ) -> None:
+        super().__init__()
+        self._target = None if target is None else emitting.as_target(target)
+        self._skip = _known_rules(skip)
+        if self._target is Target.CUSTOM and kernel.NAME in self._skip:
+            self._target = Target.AUTO
+        self._shapes = dict(shapes or {})
+        self._measure = measure
+        self.report = OptimizeReport()
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        if has_training_info(model):
+            raise ModelError("the model's training info names values that rules replace; strip it")
+        report = self.report = OptimizeReport()
+        with ir_versions.constants_apart_from_inputs(model):
+            rules = tuple(rule for rule in RULES if rule.name not in self._skip)
+            recipe = Recipe(rules, complete_shapes(model, self._shapes))
+            found = repair(model, report.notes)
+            changed = bool(report.notes)
+            if any(split.faults for split, _ in found):
+                emitting.make_pending(model, [pair for pair in found if pair[0].faults])
+            if changed or recipe.shapes:
+                workload.infer_with_hints(model, recipe.shapes)
+            report.before = Cost.of(model)
+            if self._measure:
+                maker = FeedMaker(model, [split for split, _ in found], None, self._shapes)
+                build = functools.partial(self._trial, model)
+                recipe = measuring.choose(recipe, build, maker, report.notes)
+            changed |= self._rewrite(model, recipe, report)
+        logger.info("%s", report)
+        return ir.passes.PassResult(model, modified=changed)
+
+    def _trial(self, model: ir.Model, recipe: Recipe) -> tuple[ir.Model, object]:
+        copy, report = model.clone(), OptimizeReport()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", SplitVWarning)
+            self._rewrite(copy, recipe, report)
+        return copy, (report.after, *report.fired.items())
+
+    def _rewrite(self, model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
+        found = survey.read_all(model)
+        was_custom = any(split.spelling is Spelling.CUSTOM for split, _ in found)
+        # Rules need each split as one node. An expansion is undone only if some rule then fires,
+        # so that a second run leaves the very same file.
+        if _expanded(found) and not _sweep_unexpanded(model.clone(), recipe, OptimizeReport()):
+            changed = sweep(model, recipe, report)
+        else:
+            changed = _sweep_unexpanded(model, recipe, report)
+        found = survey.read_all(model)
+        survey.raise_refusals(found)
+        target = self._target
+        custom = emitting.choose_custom([split for split, _ in found], target)
+        if target is Target.CUSTOM:
+            custom -= _kept_from_kernel(model, found, custom, report)
+        elif target is None and was_custom:
+            custom |= {split.node for split, _ in found if split.spelling is Spelling.PENDING}
+        changed |= emitting.emit(model, found, target, custom) > 0
+        report.after = Cost.of(model)
+        return changed
+
+
+def _expanded(found: Found) -> Found:
+    return [(split, scope) for split, scope in found if split.spelling is Spelling.EXPANDED]
+
+
+def _sweep_unexpanded(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
+    if expanded := _expanded(survey.read_all(model)):
+        emitting.make_pending(model, expanded)
+    return sweep(model, recipe, report)
+
+
+def _kept_from_kernel(
+    model: ir.Model, found: Found, custom: set[ir.Node], report: OptimizeReport
+) -> set[ir.Node]:
+    kept = set()
+    opset = standard_opset(model.opset_imports) or 0
+    for split, _ in found:
+        if split.node not in custom or not fallback.split_takes(facts.dtype_of(split.data), opset):
+            continue
+        try:
+            kernel.check_fusions(split, opset)
+        except Decline as reason:
+            report.declined.append(Declined(kernel.NAME, node_label(split.node), str(reason)))
+            kept.add(split.node)
+        else:
+            report.fired.update([kernel.NAME] * (split.spelling is not Spelling.CUSTOM))
+    return kept
+
+
+class RulePass(OptimizePass):
+    """Apply one rule, by the name that `--skip` takes, wherever it holds."""
+
+    def __init__(self, rule: str, *, shapes: Shapes | None = None) -> None:
+        others = set(RULE_NAMES) - _known_rules([rule])
+        super().__init__("custom" if rule == kernel.NAME else None, skip=others, shapes=shapes)

@@ -1,0 +1,58 @@
+"""What the optimizer did, and what it left alone."""
+
+import dataclasses
+from collections import Counter, defaultdict
+
+import onnx_ir as ir
+
+from splitv_onnx.graph import workload
+from splitv_onnx.graph.reading import is_split
+from splitv_onnx.graph.walking import all_nodes, is_op
+from splitv_onnx.text import printable, table
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    nodes: int
+    """Constants aside."""
+    splits: int
+    bytes_copied: int
+
+    @classmethod
+    def of(cls, model: ir.Model) -> "Cost":
+        nodes = [node for node in all_nodes(model) if not is_op(node, "Constant")]
+        splits = sum(is_split(node, model) for node in nodes)
+        return cls(len(nodes), splits, workload.bytes_copied(model))
+
+
+@dataclasses.dataclass(frozen=True)
+class Declined:
+    rule: str
+    node: str
+    reason: str
+
+
+@dataclasses.dataclass
+class OptimizeReport:
+    before: Cost = Cost(0, 0, 0)
+    after: Cost = Cost(0, 0, 0)
+    fired: Counter[str] = dataclasses.field(default_factory=Counter)
+    declined: list[Declined] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """Repairs, measurements, and the ways in which the model now behaves differently."""
+
+    def __str__(self) -> str:
+        rows = [("", "before", "after")] + [
+            (name.replace("_", " "), f"{number:,}", f"{getattr(self.after, name):,}")
+            for name, number in dataclasses.asdict(self.before).items()
+        ]
+        fired = ", ".join(f"{rule} x{count}" for rule, count in self.fired.items())
+        lines = [f"rules fired: {fired or 'none'}"]
+        nodes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for entry in self.declined:
+            nodes[entry.rule, entry.reason].append(entry.node)
+        for (rule, reason), names in nodes.items():
+            more = f" and {len(names) - 1:,} more" if names[1:] else ""
+            lines.append(f"{rule} declined at '{names[0]}'{more}: {reason}")
+        lines += [f"note: {note}" for note in self.notes]
+        return "\n".join([table(rows), *map(printable, lines)])

@@ -1,0 +1,157 @@
+"""Small layers side by side between a split and a Concat become block-diagonal ones.
+
+Concat(Relu(a @ A), Relu(b @ B))  =>  Relu(ab @ [[A, 0], [0, B]])
+
+The zeros cost multiplications and save nodes, so blocks are kept within a budget.
+"""
+
+import dataclasses
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts, workload
+from splitv_onnx.graph.builder import Builder
+from splitv_onnx.graph.editing import inherit, set_inputs
+from splitv_onnx.graph.record import Split
+from splitv_onnx.graph.walking import is_op, sole_reader
+from splitv_onnx.passes.rules.activations import Activation, activations_after, replay_all
+from splitv_onnx.passes.rules.base import (
+    Context,
+    Decline,
+    axis_of,
+    concat_axis,
+    cut,
+    like,
+    listed_sizes,
+)
+from splitv_onnx.passes.rules.weights import Linear, read_linear, write_linear
+
+CAVEAT = "group-matmuls: a NaN or an infinity in one piece now reaches the others of its group"
+
+_BUDGETS = ((4, 8192), (128, 4096), (2048, 1024))
+"""The most weights that a block may have, by the most rows that it sees."""
+_BUDGET_AT_ANY_BATCH = 1024
+
+
+@dataclasses.dataclass
+class _Field:
+    """One piece's way to the Concat."""
+
+    index: int
+    linear: Linear
+    activations: list[Activation]
+    concat: ir.Node
+    position: int
+
+    @property
+    def output(self) -> ir.Value:
+        return self.activations[-1].output if self.activations else self.linear.output
+
+    def follows(self, other: "_Field") -> bool:
+        return (
+            (self.index, self.position) == (other.index + 1, other.position + 1)
+            and self.concat is other.concat
+            and [a.signature() for a in self.activations]
+            == [a.signature() for a in other.activations]
+        )
+
+
+def apply(node: ir.Node, context: Context) -> bool:
+    split = context.split(node)
+    if split is None or sum(is_op(sole_reader(p), "Gemm", "MatMul") for p in split.outputs) < 2:
+        return False
+    fields = _fields(split)
+    if not fields:
+        return False
+    if fields[0].linear.matrix.dtype != np.float32:
+        raise Decline("grouping is known to pay only for float32")
+    budget = context.choices.block_budget or _budget(workload.typical_rows(split.data, -1))
+    groups = [group for group in _groups(fields, budget) if len(group) > 1]
+    if not groups:
+        raise Decline("neighbouring layers differ, or are too large to gain from grouping")
+    _rewrite(split, groups, context)
+    context.caveats.add(CAVEAT)
+    return True
+
+
+def _budget(rows: int | None) -> int:
+    fitting = (budget for most, budget in _BUDGETS if rows is not None and rows <= most)
+    return next(fitting, _BUDGET_AT_ANY_BATCH)
+
+
+def _fields(split: Split) -> list[_Field]:
+    last_axis = facts.front_axis(split.data, -1)
+    fields, objection = [], None
+    for index, piece in enumerate(split.outputs):
+        layer = sole_reader(piece)
+        if layer is None or not is_op(layer, "Gemm", "MatMul") or layer.inputs[0] is not piece:
+            continue
+        try:
+            linear = read_linear(layer)
+        except Decline as reason:
+            objection = reason
+            continue
+        activations = activations_after(linear.output)
+        output = activations[-1].output if activations else linear.output
+        concat = sole_reader(output)
+        if concat and is_op(concat, "Concat") and concat_axis(concat) == last_axis == split.axis:
+            fields.append(_Field(index, linear, activations, concat, output.uses()[0].idx))
+    if objection and len(fields) < 2:
+        raise objection
+    return fields
+
+
+def _groups(fields: list[_Field], budget: int) -> list[list[_Field]]:
+    """Fill each group greedily. No two results fit together, so a second run changes nothing."""
+    groups: list[list[_Field]] = []
+    extent = np.zeros(2, int)
+    for field in fields:
+        extent += field.linear.matrix.shape
+        if groups and field.follows(groups[-1][-1]) and extent.prod() <= budget:
+            groups[-1].append(field)
+        else:
+            groups.append([field])
+            extent[:] = field.linear.matrix.shape
+    return groups
+
+
+def _rewrite(split: Split, groups: list[list[_Field]], context: Context) -> None:
+    leading = {group[0].index: group for group in groups}
+    absorbed = {field.index for group in groups for field in group[1:]}
+    kept = [index for index in range(len(split.outputs)) if index not in absorbed]
+    old_sizes = listed_sizes(split)
+    sizes = [
+        sum(len(field.linear.matrix) for field in leading[i]) if i in leading else old_sizes[i]
+        for i in kept
+    ]
+    b = context.editor.builder(split.node)
+    outputs = [None if index in leading else split.outputs[index] for index in kept]
+    pieces = cut(b, split.data, axis_of(split), sizes, outputs)
+    inherit(b.nodes[-1], split.node)
+    results: dict[ir.Value | None, ir.Value | None] = {}
+    for index, piece in zip(kept, pieces, strict=True):
+        if group := leading.get(index):
+            results |= dict.fromkeys(field.output for field in group)
+            results[group[0].output] = _block(b, group, piece)
+    context.editor.insert(b, split.node)
+    for concat in {group[0].concat: None for group in groups}:
+        set_inputs(concat, list(filter(None, (results.get(v, v) for v in concat.inputs))))
+    context.editor.release(results)
+
+
+def _block(b: Builder, group: list[_Field], source: ir.Value) -> ir.Value:
+    height, width = np.sum([field.linear.matrix.shape for field in group], axis=0).tolist()
+    matrix, bias = np.zeros((height, width), np.float32), np.zeros(width, np.float32)
+    row = column = 0
+    for linear in (field.linear for field in group):
+        rows, columns = linear.matrix.shape
+        matrix[row : row + rows, column : column + columns] = linear.matrix
+        bias[column : column + columns] = 0 if linear.bias is None else linear.bias
+        row, column = row + rows, column + columns
+    has_bias = any(field.linear.bias is not None for field in group)
+    product = like(b, source, {-1: width}, "block")
+    write_linear(b, source, matrix, bias if has_bias else None, product, facts.rank_of(source) == 2)
+    result = like(b, product, {}, "group") if group[0].activations else product
+    replay_all(b, group[0].activations, product, result)
+    return result

@@ -1,0 +1,115 @@
+"""A split of a layer's output features is a split of its weights.
+
+split(Relu(Conv(x, W, B)))  =>  Relu(Conv(x, W[:k], B[:k])), Relu(Conv(x, W[k:], B[k:]))
+
+That saves the copy, but reads the input once for each piece, with less efficient kernels.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts, workload
+from splitv_onnx.graph.builder import Builder
+from splitv_onnx.graph.record import Split
+from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
+from splitv_onnx.passes.rules import kernel
+from splitv_onnx.passes.rules.activations import BINARY, UNARY, activations_after, replay_all
+from splitv_onnx.passes.rules.base import Context, Decline, fixed_sizes, like
+from splitv_onnx.passes.rules.weights import own_weights, read_linear, write_linear
+
+_MAX_STEPS = 8
+_MOST_PIECES = 3
+_CHANNEL_BLOCK = 16
+"""onnxruntime convolves channels in blocks, and pads a piece that does not fill them."""
+_NARROWEST_MATRIX = 128
+_FEWEST_ROWS = 16
+
+_WritePart = Callable[[Builder, slice, ir.Value], None]
+
+
+def apply(node: ir.Node, context: Context) -> bool:
+    split = context.split(node)
+    layer = split and _layer_above(split.data)
+    if split is None or layer is None:
+        return False
+    is_conv = layer.op_type == "Conv"
+    if split.axis != (1 if is_conv else facts.front_axis(split.data, -1)):
+        return False
+    result, write_part = _read_conv(layer) if is_conv else _read_matmul(layer)
+    chain = activations_after(result)
+    if (chain[-1].output if chain else result) is not split.data or not sole_reader(split.data):
+        raise Decline("the layer's whole output has other readers")
+    sizes = fixed_sizes(split)
+    _check_worth(split, layer, sizes, context)
+    b = context.editor.builder(node)
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    for piece, (start, end) in zip(split.outputs, edges, strict=True):
+        if not is_unused(piece):
+            part = like(b, piece, {}, "part") if chain else piece
+            write_part(b, slice(start, end), part)
+            replay_all(b, chain, part, piece)
+    context.editor.replace([node], b)
+    return True
+
+
+def _layer_above(value: ir.Value) -> ir.Node | None:
+    """Follow the value up through what may be a bias and activations."""
+    node = value.producer()
+    for _ in range(_MAX_STEPS):
+        if node is None or is_op(node, "Conv", "Gemm", "MatMul"):
+            return node
+        if not is_op(node, *UNARY, *BINARY, "Clip", "Pow"):
+            return None
+        computed = (v for v in node.inputs if v is not None and facts.stored_tensor(v) is None)
+        node = next((v.producer() for v in computed), None)
+    return None
+
+
+def _read_conv(conv: ir.Node) -> tuple[ir.Value, _WritePart]:
+    group = conv.attributes.get("group")
+    if group is not None and group.value != 1:
+        raise Decline("the convolution is grouped")
+    arrays = [own_weights(value) for value in conv.inputs[1:] if value is not None]
+
+    def write_part(b: Builder, features: slice, output: ir.Value) -> None:
+        weights = [b.constant(array[features], "weights") for array in arrays]
+        b.node("Conv", [conv.inputs[0], *weights], [output]).attributes.update(conv.attributes)
+
+    return conv.outputs[0], write_part
+
+
+def _read_matmul(layer: ir.Node) -> tuple[ir.Value, _WritePart]:
+    linear = read_linear(layer)
+
+    def write_part(b: Builder, features: slice, output: ir.Value) -> None:
+        bias = None if linear.bias is None else linear.bias[features]
+        is_gemm = layer.op_type == "Gemm"
+        write_linear(b, linear.input, linear.matrix[:, features], bias, output, is_gemm)
+
+    return linear.output, write_part
+
+
+def _check_worth(split: Split, layer: ir.Node, sizes: tuple[int, ...], context: Context) -> None:
+    readers = {sole_reader(piece) for piece in split.outputs}
+    if len(readers) == 1 and is_op(readers.pop(), "Concat"):
+        raise Decline("the pieces only go back into one Concat")
+    if 0 in sizes:
+        raise Decline("a piece is empty")
+    kernel.check_fusions(split, context.editor.builder(split.node).opset)
+    if context.choices.always_push_up:
+        return
+    used = [size for size, piece in zip(sizes, split.outputs, strict=True) if not is_unused(piece)]
+    if facts.dtype_of(split.data) != ir.DataType.FLOAT:
+        raise Decline("it is known to pay only for float32; try --measure")
+    if len(used) > _MOST_PIECES:
+        raise Decline("many small layers are slower than one layer and a split")
+    if layer.op_type == "Conv":
+        weights = layer.inputs[1] and facts.shape_of(layer.inputs[1])
+        if any(size % _CHANNEL_BLOCK for size in used) or not weights or weights[2:] != (1, 1):
+            raise Decline("it is known to pay only for 1x1 kernels and multiples of 16 channels")
+    elif min(used) < _NARROWEST_MATRIX:
+        raise Decline("narrow matrices are slower than one wide one and a split")
+    elif (workload.typical_rows(split.data, -1) or 0) < _FEWEST_ROWS:
+        raise Decline("it does not pay for few rows; --shape says how many there are")

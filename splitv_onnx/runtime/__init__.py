@@ -1,0 +1,1 @@
+"""Running models on onnxruntime, with the kernel library where it is installed."""

@@ -1,0 +1,49 @@
+"""The installed onnxruntime. It is imported late, so that rewriting works without it."""
+
+import functools
+from typing import Any
+
+import onnx
+
+from splitv_onnx.errors import UnavailableError
+
+_SURELY_LOADS = 21  # In onnxruntime 1.20, the oldest that we support.
+SILENT = 4
+
+
+def onnxruntime() -> Any:
+    try:
+        import onnxruntime as module
+    except ImportError as error:
+        raise UnavailableError(
+            "onnxruntime is not installed; run `pip install onnxruntime` (or onnxruntime-gpu)"
+        ) from error
+    return module
+
+
+def version() -> tuple[int, ...]:
+    return tuple(int(part) for part in onnxruntime().__version__.split(".")[:2])
+
+
+def newest_opset(wanted: int | None = None) -> int:
+    """Give the newest opset that loads, or one that is at least `wanted` without asking."""
+    if wanted is not None and wanted <= _SURELY_LOADS:
+        return _SURELY_LOADS
+    candidates = range(onnx.defs.onnx_opset_version(), _SURELY_LOADS, -1)
+    return next(filter(_loads, candidates), _SURELY_LOADS)
+
+
+@functools.cache
+def _loads(opset: int) -> bool:
+    header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
+    model = onnx.parser.parse_model(header + "g (float[1] x) => (float[1] y) { y = Neg(x) }")
+    try:
+        options = onnxruntime().SessionOptions()
+        options.log_severity_level = SILENT
+        options.intra_op_num_threads = 1
+        onnxruntime().InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except UnavailableError:
+        return True
+    except Exception:  # onnxruntime's error classes share no base.
+        return False
+    return True

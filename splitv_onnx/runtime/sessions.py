@@ -1,0 +1,154 @@
+"""`session`: an InferenceSession with the kernel library registered."""
+
+import contextlib
+import functools
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+
+from splitv_onnx import files
+from splitv_onnx.errors import ModelError, SplitVWarning, UnavailableError
+from splitv_onnx.files import protos
+from splitv_onnx.graph import fallback, survey
+from splitv_onnx.graph.record import DOMAIN, DOMAIN_VERSION
+from splitv_onnx.passes.repair import ConvertPass
+from splitv_onnx.runtime import engine, library
+from splitv_onnx.text import one_line
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+
+Provider = str | tuple[str, dict[str, Any]]
+
+_registered: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def session(
+    model: files.ModelSource,
+    providers: Sequence[Provider] | None = None,
+    *,
+    sess_options: Any = None,
+) -> Any:
+    """Return an `onnxruntime.InferenceSession` whose SplitV nodes run on our kernels.
+
+    The default provider is the CPU. One that cannot be used raises UnavailableError, where
+    onnxruntime alone would fall back to the CPU. The library is registered on `sess_options`.
+    """
+    _refuse_twins(model)
+    return open_session(model, providers, sess_options, with_library=True)
+
+
+def open_session(
+    model: files.ModelSource,
+    providers: Sequence[Provider] | None,
+    options: Any,
+    *,
+    with_library: bool,
+) -> Any:
+    runtime = engine.onnxruntime()
+    providers = [providers] if isinstance(providers, str) else list(providers or [CPU])
+    names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+    proto = files.as_proto(model)
+    _refuse_fatal_nodes(proto)
+    is_custom = holds_splitv(proto)
+    _check_providers(names, needs_kernel=with_library and is_custom)
+    options = options or runtime.SessionOptions()
+    if with_library and library.find_library():
+        _register(options)
+    elif is_custom:
+        if with_library:
+            _tell_once_of_fallback()
+        if not _runs_on_stock(proto):
+            model = files.to_proto(ConvertPass("standard")(files.load(model)).model)
+    del proto
+    with contextlib.ExitStack() as stack:
+        stored = stack.enter_context(files.loadable(model))
+        try:
+            # Without enable_fallback=0, a provider that fails to start is swapped for the CPU.
+            opened = runtime.InferenceSession(stored, options, providers, enable_fallback=0)
+        except Exception as error:  # onnxruntime's error classes share no base.
+            raise ModelError(f"onnxruntime cannot load the model: {one_line(error)}") from error
+        weakref.finalize(opened, stack.pop_all().close)  # It may have mapped a temporary file.
+    opened.disable_fallback()
+    for name in set(names) - set(opened.get_providers()):
+        raise UnavailableError(
+            f"onnxruntime could not start {name}: a library that it needs is missing or of "
+            "another version (for CUDA: the driver, the CUDA runtime or cuDNN); its log names it"
+        )
+    return opened
+
+
+def holds_splitv(model: onnx.ModelProto) -> bool:
+    return any(node.domain == DOMAIN for node in protos.nodes(model))
+
+
+def _register(options: Any) -> None:
+    if options in _registered:
+        return
+    try:
+        options.register_custom_ops_library(library.get_library_path())
+    except Exception as error:
+        raise UnavailableError(f"the kernel library does not load: {one_line(error)}") from error
+    _registered.add(options)
+
+
+@functools.cache
+def _tell_once_of_fallback() -> None:
+    message = f"SplitV runs through its slower standard-op fallback: {library.MISSING}"
+    warnings.warn(message, SplitVWarning, stacklevel=4)
+
+
+def _refuse_fatal_nodes(model: onnx.ModelProto) -> None:
+    for entry in model.opset_import:
+        if entry.domain == DOMAIN and entry.version != DOMAIN_VERSION:
+            raise ModelError(
+                f"the model is of {DOMAIN} version {entry.version}, and this release knows "
+                f"{DOMAIN_VERSION}; upgrade splitv-onnx"
+            )
+    for node in protos.nodes(model):
+        if node.op_type == "Split" and "" in node.output:
+            raise ModelError(
+                f"Split '{node.name or max(node.output)}' has an output with no name, which "
+                "crashes onnxruntime; repair the model with convert"
+            )
+
+
+def _refuse_twins(model: files.ModelSource) -> None:
+    """Catch the one fault on which onnxruntime gives wrong data instead of an error."""
+    sizeless_counts = {
+        len(node.output)
+        for node in protos.nodes(files.as_proto(model))
+        if node.op_type == "Split" and len(node.input) == 1
+        if all(attribute.name == "axis" for attribute in node.attribute)
+    }
+    for split, scope in survey.analyse(files.load(model)) if len(sizeless_counts) > 1 else ():
+        for fault in split.faults:
+            if fault.code == survey.TWINS:
+                raise ModelError(f"{survey.describe(split, scope)}: {fault.cause}; {fault.cure}")
+
+
+def _runs_on_stock(model: onnx.ModelProto) -> bool:
+    """Tell whether onnxruntime can inline the functions. Where it cannot, it may abort."""
+    counts = {f.overload: len(f.output) for f in model.functions if f.domain == DOMAIN}
+    if any(counts) and engine.version() < fallback.FIRST_RUNTIME_WITH_OVERLOADS:
+        return False
+    nodes = (node for node in protos.nodes(model) if node.domain == DOMAIN)
+    return all(counts.get(n.overload) == len(n.output) and all(n.output) for n in nodes)
+
+
+def _check_providers(names: list[str], needs_kernel: bool) -> None:
+    available = engine.onnxruntime().get_available_providers()
+    problems = []
+    for name in names:
+        if name not in available:
+            problem = f"the installed onnxruntime has no {name}, only {', '.join(available)}"
+            cure = " (uninstall onnxruntime, then install onnxruntime-gpu)"
+            problems.append(problem + (cure if name == CUDA else ""))
+    if CUDA in names and needs_kernel:
+        problem = library.cuda_problem() if library.find_library() else library.MISSING
+        problems += filter(None, [problem])
+    if problems:
+        raise UnavailableError("; and ".join(problems))

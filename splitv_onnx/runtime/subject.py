@@ -1,0 +1,87 @@
+"""A model about to be run on made-up inputs."""
+
+import functools
+from typing import Any
+
+import onnx
+
+from splitv_onnx import files
+from splitv_onnx.errors import ModelError
+from splitv_onnx.files import protos
+from splitv_onnx.graph import ir_versions, survey
+from splitv_onnx.graph.record import Fault
+from splitv_onnx.graph.walking import all_nodes
+from splitv_onnx.runtime import engine, sessions
+from splitv_onnx.runtime.feeds import FeedMaker, Feeds, Shapes
+
+RUNS_AS_WRITTEN = {survey.TWINS, "missing-function", "run-time-rest"}
+"""Faults with which a model still runs, at least on some inputs."""
+
+_RANDOM_OPS = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
+
+
+def quiet_options(threads: int | None = None) -> Any:
+    options = engine.onnxruntime().SessionOptions()
+    options.log_severity_level = engine.SILENT  # Its errors reach the user through ours.
+    options.intra_op_num_threads = threads or 0
+    return options
+
+
+class Subject:
+    def __init__(self, source: files.ModelSource) -> None:
+        self.source = source
+        self.model = files.load(source)
+        with ir_versions.constants_apart_from_inputs(self.model):
+            self.found = survey.analyse(self.model)
+
+    @property
+    def faults(self) -> list[Fault]:
+        return [fault for split, _ in self.found for fault in split.faults]
+
+    def refuse_faults(self) -> None:
+        """Raise for a split that cannot run, in clearer words than onnxruntime would."""
+        for split, scope in self.found:
+            for fault in split.faults:
+                if fault.code not in RUNS_AS_WRITTEN:
+                    raise ModelError(
+                        f"{survey.describe(split, scope)}: {fault.cause}; {fault.cure}"
+                    )
+
+    def feed_maker(
+        self, inputs: Feeds | None, shapes: Shapes | None, *others: "Subject"
+    ) -> FeedMaker:
+        """Make up inputs that this model's splits can take, and those of the others."""
+        splits = [split for subject in (*others, self) for split, _ in subject.found]
+        return FeedMaker(self.model, splits, inputs, shapes)
+
+    @functools.cached_property
+    def is_random(self) -> bool:
+        return any(_draws(node.op_type, len(node.inputs)) for node in all_nodes(self.model))
+
+    def exact_session(self, with_library: bool) -> Any:
+        """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""
+        options = quiet_options()
+        options.graph_optimization_level = engine.onnxruntime().GraphOptimizationLevel(0)
+        source = _seeded(files.as_proto(self.source)) if self.is_random else self.source
+        return sessions.open_session(source, None, options, with_library=with_library)
+
+
+def _draws(op_type: str, inputs: int) -> bool:
+    return op_type in _RANDOM_OPS or (op_type == "Dropout" and inputs == 3)
+
+
+def _seeded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Seed each draw. onnxruntime's global seed is mixed with node numbers, which differ."""
+    copy = protos.copy_of(model)
+    for node in protos.nodes(copy):
+        if _draws(node.op_type, len(node.input)) and all(a.name != "seed" for a in node.attribute):
+            seed = 1 if node.op_type == "Dropout" else 1.0
+            node.attribute.append(onnx.helper.make_attribute("seed", seed))
+    return copy

@@ -1,0 +1,208 @@
+"""`verify`: run two models on the same inputs, and raise if they differ."""
+
+import contextlib
+import itertools
+from collections import Counter
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+
+from splitv_onnx import files, progress
+from splitv_onnx.errors import ModelError, UsageError, VerificationError
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.record import DOMAIN, Spelling
+from splitv_onnx.graph.survey import TWINS
+from splitv_onnx.graph.walking import all_nodes, is_op
+from splitv_onnx.passes.repair import ConvertPass
+from splitv_onnx.runtime import library, running
+from splitv_onnx.runtime.comparison import difference
+from splitv_onnx.runtime.feeds import Feeds, Shapes
+from splitv_onnx.runtime.subject import RUNS_AS_WRITTEN, Subject
+from splitv_onnx.text import one_line
+
+REGROUPED_TOLERANCE = 1e-4
+_SUMMING_OPS = ("Conv", "Gemm", "MatMul")
+_APPROXIMATE_OPS = (
+    *("Cos", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "Log", "Mish", "Pow"),
+    *("Reciprocal", "Selu", "Sigmoid", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh"),
+)
+
+_Case = tuple[Feeds, dict[str, Any]]
+
+
+class SourceCannotRun(VerificationError):
+    """There is nothing to compare with."""
+
+
+def verify(
+    before: files.ModelSource,
+    after: files.ModelSource,
+    *,
+    inputs: Feeds | None = None,
+    shapes: Shapes | None = None,
+    tolerance: float | None = None,
+) -> str:
+    """Raise VerificationError unless the models agree, and return in words what was checked.
+
+    Inputs that are not given are made up, at two shapes where dimensions are dynamic. Outputs
+    must agree bit for bit, or within `tolerance` times their largest value. The default is 0,
+    or 1e-4 if the models differ in their arithmetic nodes.
+    """
+    if tolerance is not None and not tolerance >= 0:
+        raise UsageError(f"the tolerance must be 0 or more, got {tolerance}")
+    return _compare(Subject(before), Subject(after), inputs, shapes, tolerance)
+
+
+def verify_or_check(
+    before: files.ModelSource,
+    after: files.ModelSource,
+    inputs: Feeds | None,
+    shapes: Shapes | None,
+    tolerance: float | None,
+) -> str:
+    """Verify a rewrite. If its source cannot run, check what can be checked and say so."""
+    with progress.step("verifying"):
+        objection = _checker_objection(after)
+        if objection and not _checker_objection(before):
+            raise VerificationError(f"the result fails onnx.checker: {objection}")
+        try:
+            return _compare(Subject(before), Subject(after), inputs, shapes, tolerance)
+        except SourceCannotRun as error:
+            if inputs:
+                raise
+            if objection:
+                raise VerificationError(
+                    f"{error}. The result fails onnx.checker too, so nothing could be verified: "
+                    f"{objection}. Pass --no-verify to write it all the same"
+                ) from error
+            return f"not compared: {error}. Checked instead: the result passes onnx.checker"
+
+
+def _checker_objection(model: files.ModelSource) -> str | None:
+    try:
+        with files.loadable(model) as stored:
+            onnx.checker.check_model(stored, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+        return one_line(error)
+    return None
+
+
+def _compare(
+    before: Subject,
+    after: Subject,
+    inputs: Feeds | None,
+    shapes: Shapes | None,
+    tolerance: float | None,
+) -> str:
+    _check_interfaces(before.model, after.model)
+    for fault in after.faults:
+        if fault.code == TWINS:  # It shows only with onnxruntime's rewrites on.
+            raise VerificationError(f"the second model has a fault: {fault.cause}")
+    if tolerance is None:
+        is_same = _arithmetic(before.model) == _arithmetic(after.model)
+        tolerance = 0.0 if is_same else REGROUPED_TOLERANCE
+    reference, against = _reference(before)
+    cases, is_short = _expected_outputs(before, after, reference, inputs, shapes)
+    ways = _ways_to_run(after)
+    for way, with_library in ways.items():
+        _check_outputs(after, with_library, way, cases, tolerance)
+    margin = f"within {tolerance:g} of the largest value" if tolerance else "bit for bit"
+    tried = " and ".join(running.describe(feeds) for feeds, _ in cases)
+    return (
+        f"{against} {margin} at {tried}"
+        + (" (no second shape ran)" if is_short else "")
+        + (f", on {' and on '.join(ways)}" if len(ways) > 1 else "")
+    )
+
+
+def _check_interfaces(before: ir.Model, after: ir.Model) -> None:
+    def required(model: ir.Model) -> list[str | None]:
+        return [value.name for value in model.graph.inputs if not value.is_initializer()]
+
+    outputs = ([value.name for value in model.graph.outputs] for model in (before, after))
+    for what, (old, new) in {"inputs": map(required, (before, after)), "outputs": outputs}.items():
+        if old != new:
+            raise VerificationError(f"the {what} differ: {one_line(old)} became {one_line(new)}")
+
+
+def _arithmetic(model: ir.Model) -> tuple[object, ...]:
+    """Sum up what decides a model's rounding."""
+    weights = Counter(
+        (node.op_type, *(v.name for v in node.inputs if v and facts.stored_tensor(v) is not None))
+        for node in all_nodes(model)
+        if is_op(node, *_SUMMING_OPS)
+    )
+    others = Counter(node.op_type for node in all_nodes(model) if is_op(node, *_APPROXIMATE_OPS))
+    return weights, others
+
+
+def _reference(before: Subject) -> tuple[Subject, str]:
+    """Choose what gives the expected outputs: the source, or if it is broken, its repair."""
+    blocking = [fault for fault in before.faults if fault.code not in RUNS_AS_WRITTEN]
+    if not blocking:
+        return before, "verified: the outputs match the source's"
+    try:
+        repaired = ConvertPass("standard")(files.load(before.source)).model
+    except ModelError as error:
+        raise SourceCannotRun(f"the source cannot run: {error}") from error
+    return Subject(files.to_proto(repaired)), (
+        f"the source cannot run ({blocking[0].cause}). Checked instead: the result runs, and "
+        "matches the source's repair in standard ops"
+    )
+
+
+def _expected_outputs(
+    before: Subject, after: Subject, reference: Subject, inputs: Feeds | None, shapes: Shapes | None
+) -> tuple[list[_Case], bool]:
+    """Run the reference. Also tell whether a second shape was wanted and not found."""
+    chosen = before.feed_maker(inputs, shapes, after)
+    try:
+        session = reference.exact_session(with_library=_is_custom(reference))
+        cases = list(itertools.islice(running.working_feeds(session, chosen), 2))
+    except (ModelError, UsageError) as error:
+        raise SourceCannotRun(f"the source cannot run: {error}") from error
+    is_short = len(cases) < 2 and chosen.is_dynamic
+    if len(cases) < 2 and (inputs or shapes):
+        # The user's shapes are one point; a dynamic model has to hold at another too.
+        free = before.feed_maker(None, None, after)
+        is_short = free.is_dynamic
+        with contextlib.suppress(ModelError, UsageError):
+            others = running.working_feeds(session, free) if is_short else ()
+            tried = running.describe(cases[0][0])
+            cases += itertools.islice((c for c in others if running.describe(c[0]) != tried), 1)
+        is_short = is_short and len(cases) < 2
+    if reference.is_random:  # Failed attempts have used up draws.
+        session = reference.exact_session(with_library=_is_custom(reference))
+        cases = [(feeds, running.run(session, feeds)) for feeds, _ in cases]
+    return cases, is_short
+
+
+def _is_custom(subject: Subject) -> bool:
+    return any(split.spelling is Spelling.CUSTOM for split, _ in subject.found)
+
+
+def _ways_to_run(after: Subject) -> dict[str, bool]:
+    """Name each way in which users will run the model, with whether it loads the library."""
+    ways = {}
+    if _is_custom(after) and library.find_library():
+        ways["the kernel"] = True
+    if not ways or any(function.domain == DOMAIN for function in after.model.functions.values()):
+        ways["stock onnxruntime"] = False
+    return ways
+
+
+def _check_outputs(
+    after: Subject, with_library: bool, way: str, cases: list[_Case], tolerance: float
+) -> None:
+    try:
+        session = after.exact_session(with_library)
+        for feeds, expected in cases:
+            for name, actual in running.run(session, feeds).items():
+                if problem := difference(expected[name], actual, tolerance):
+                    at = running.describe(feeds)
+                    raise VerificationError(f"output '{name}' differs at {at} on {way}: {problem}")
+    except ModelError as error:
+        raise VerificationError(
+            f"the source runs, but on {way} the result does not: {error}"
+        ) from error
