@@ -7,7 +7,7 @@
 namespace splitv::cuda {
 namespace {
 
-void RunOnProviderStream(const ort::Api& api, OrtKernelContext* context, const Split& split) {
+void RunOnProviderStream(const ort::Api& api, const OrtKernelContext* context, const Split& split) {
   void* stream = nullptr;
   ort::Check(api, api.KernelContext_GetGPUComputeStream(context, &stream));
   Run(split, static_cast<cudaStream_t>(stream));

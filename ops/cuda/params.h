@@ -24,10 +24,8 @@ struct Params {
   std::uint32_t tile_shift;
   std::uint32_t blocks_per_tile;
   std::uint32_t pieces;
-  // NOLINTBEGIN(modernize-avoid-c-arrays): the members of std::array are host functions.
   Index offsets[kCapacity + 1];
   Unit* outputs[kCapacity];
-  // NOLINTEND(modernize-avoid-c-arrays)
 };
 
 // The limit since CUDA 12.1 on sm_70 and later. Before, it was 4,096, which the large table

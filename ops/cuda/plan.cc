@@ -16,9 +16,9 @@ constexpr std::uint64_t kMaxStagedRowBytes = 512;
 constexpr std::uint64_t kMinStagedRows = 16;
 
 // Half of the range, so that the threads past the end of a tile do not wrap around into it.
-constexpr std::uint64_t kMaxNarrowTileUnits = std::uint64_t{1} << 31;
+constexpr std::uint64_t kMaxNarrowTileUnits = std::uint64_t{1} << 31U;
 
-constexpr std::uint64_t kMaxBlocks = (std::uint64_t{1} << 31) - 1;
+constexpr std::uint64_t kMaxBlocks = (std::uint64_t{1} << 31U) - 1;
 
 static_assert(kMaxStagedRowBytes <= kLargeTable, "a staged tile must hold whole rows");
 static_assert(kMinTileRows * kMaxStagedRowBytes <= kMinTileBytes &&

@@ -12,16 +12,16 @@ enum class Path : std::uint8_t { kGather, kStaged };
 
 // One launch: a run of neighbouring pieces. Pitch and offsets count units.
 struct Launch {
-  Path path;
-  std::uint32_t unit_bytes;
-  bool wide_index;    // Positions inside a tile need 64 bits.
-  const void* input;  // The run's first column in the first row.
-  std::uint64_t rows;
-  std::uint64_t pitch;       // From one input row to the next.
-  std::uint32_t tile_shift;  // A tile has 2^tile_shift rows.
-  std::uint64_t blocks_per_tile;
-  std::uint64_t blocks;
-  std::uint32_t shared_bytes;
+  Path path = Path::kGather;
+  std::uint32_t unit_bytes = 0;
+  bool wide_index = false;      // Positions inside a tile need 64 bits.
+  const void* input = nullptr;  // The run's first column in the first row.
+  std::uint64_t rows = 0;
+  std::uint64_t pitch = 0;       // From one input row to the next.
+  std::uint32_t tile_shift = 0;  // A tile has 2^tile_shift rows.
+  std::uint64_t blocks_per_tile = 0;
+  std::uint64_t blocks = 0;
+  std::uint32_t shared_bytes = 0;
   std::vector<std::uint64_t> offsets;  // Each piece's first column, then the run's width.
   std::vector<void*> outputs;          // Null for columns that nobody wants.
 };

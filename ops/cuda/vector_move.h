@@ -95,10 +95,12 @@ SPLITV_HOST_DEVICE Move<P> FindMove(const P& params, Tile tile, typename P::Inde
   const Index units = in_piece < piece_units && output != 0 ? piece_units - in_piece : 0;
   // The plan's unit divides every address, so a vector-sized unit is always aligned.
   const bool aligned = kUnits == 1 || output % kVectorBytes == 0;
-  return {{(row * params.pitch) + offset + column, width - column, width, params.pitch - width},
-          output + (((tile.first_row * width) + in_piece) * sizeof(typename P::Unit)),
-          units,
-          units >= kUnits && aligned};
+  return {
+      {(row * params.pitch) + offset + column, width - column, width, params.pitch - width},
+      output + (((tile.first_row * width) + in_piece) * sizeof(typename P::Unit)),
+      units,
+      units >= kUnits && aligned,
+  };
 }
 
 template <typename P, typename Source>
@@ -126,8 +128,12 @@ SPLITV_HOST_DEVICE uint4 Load(const Source& source, const Move<P>& move) {
     return {low.x, low.y, high.x, high.y};
   } else {
     // A braced list is evaluated from left to right.
-    return {LoadWord<P>(source, walk), LoadWord<P>(source, walk), LoadWord<P>(source, walk),
-            LoadWord<P>(source, walk)};
+    return {
+        LoadWord<P>(source, walk),
+        LoadWord<P>(source, walk),
+        LoadWord<P>(source, walk),
+        LoadWord<P>(source, walk),
+    };
   }
 }
 

@@ -8,7 +8,6 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
-#include <numeric>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -41,8 +40,9 @@ std::vector<Entry> Entries() {
 }
 
 std::size_t BytesOf(const Entry& entry) {
-  return std::accumulate(entry.shape.begin(), entry.shape.end(), entry.element_bytes,
-                         std::multiplies<std::size_t>());
+  std::size_t bytes = entry.element_bytes;
+  for (const std::int64_t length : entry.shape) bytes *= static_cast<std::size_t>(length);
+  return bytes;
 }
 
 // The first dimension grows by `factor`, and the pieces with it if it is the one that is split.
@@ -117,7 +117,7 @@ std::size_t Argument(const std::vector<std::string>& arguments, std::size_t inde
 }
 
 void MeasureAll(const std::vector<std::string>& arguments, cudaStream_t stream) {
-  const std::size_t scaled_bytes = Argument(arguments, 0, 512) << 20;
+  const std::size_t scaled_bytes = Argument(arguments, 0, 512) << 20U;
   const std::size_t calls = Argument(arguments, 1, 101);
   std::cout << std::fixed << std::setprecision(2)
             << "shape\tfactor\tbytes\tpath\tcopy_us\tsplit_us\tshare\n";

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <functional>
 #include <iostream>
 #include <map>
 #include <random>
@@ -36,8 +37,7 @@ std::string Describe(const Case& shape) {
   return text + (shape.odd_pieces_unwanted ? ", odd pieces unwanted" : "");
 }
 
-template <typename Work>
-void Try(const Case& shape, cudaStream_t stream, const Work& work) {
+void Try(const Case& shape, cudaStream_t stream, const std::function<void(DeviceSplit&)>& work) {
   try {
     DeviceSplit device(shape, stream);
     work(device);
@@ -98,7 +98,8 @@ void TestRandom(cudaStream_t stream) {
     Case shape;
     shape.widths.resize(up_to(one_of({3, 8, 8, 64, 64, 1200})));
     for (std::size_t& width : shape.widths) width = unit * up_to(widest);
-    const std::size_t rows_in_a_megabyte = 1 + ((1 << 20) / (shape.widths.size() * widest * unit));
+    const std::size_t rows_in_a_megabyte =
+        1 + ((1U << 20U) / (shape.widths.size() * widest * unit));
     shape.rows = up_to(one_of({2, 20, rows_in_a_megabyte, rows_in_a_megabyte}));
     shape.input_shift = one_of({0, 0, 0, unit, 1});
     shape.output_shift = one_of({0, 0, 0, unit, 1});
@@ -125,8 +126,13 @@ Owned<cudaGraphExec_t> Capture(const Split& split, cudaStream_t stream) {
 }
 
 void TestGraph(cudaStream_t stream) {
-  for (const Case& shape : {Case{512, {3072, 3072, 3072}}, Case{25200, {8, 8, 4, 320}},
-                            Case{100, Widths(512, 12)}, Case{100, Widths(1300, 4)}}) {
+  const std::vector<Case> cases = {
+      {512, {3072, 3072, 3072}},
+      {25200, {8, 8, 4, 320}},
+      {100, Widths(512, 12)},
+      {100, Widths(1300, 4)},
+  };
+  for (const Case& shape : cases) {
     Try(shape, stream, [&](DeviceSplit& device) {
       const Owned<cudaGraphExec_t> graph = Capture(device.split(), stream);
       for (int replay = 0; replay < 3; ++replay) {
@@ -142,17 +148,22 @@ void TestGraph(cudaStream_t stream) {
 // The last case is the largest tile that 32 bits still index.
 void TestLarge(cudaStream_t stream) {
   constexpr std::size_t kOne = 1;
-  for (const Case& shape : {Case{8'600'001, {1, 501, 3}}, Case{1'050'001, {1, 4097, 3}},
-                            Case{16, {1, (kOne << 28) + 1, 3}}, Case{16, {(kOne << 27) - 1, 1}}}) {
-    TryRun(shape, stream);
-  }
+  const std::vector<Case> cases = {
+      {8'600'001, {1, 501, 3}},
+      {1'050'001, {1, 4097, 3}},
+      {16, {1, (kOne << 28U) + 1, 3}},
+      {16, {(kOne << 27U) - 1, 1}},
+  };
+  for (const Case& shape : cases) TryRun(shape, stream);
 }
 
 void RunTests(const std::vector<std::string>& names, cudaStream_t stream) {
-  const std::map<std::string, void (*)(cudaStream_t)> tests = {{"variants", TestVariants},
-                                                               {"random", TestRandom},
-                                                               {"graph", TestGraph},
-                                                               {"large", TestLarge}};
+  const std::map<std::string, void (*)(cudaStream_t)> tests = {
+      {"variants", TestVariants},
+      {"random", TestRandom},
+      {"graph", TestGraph},
+      {"large", TestLarge},
+  };
   const char* usage = "name one or more of the tests variants, random, graph and large";
   if (names.empty()) throw std::invalid_argument(usage);
   for (const std::string& name : names) {

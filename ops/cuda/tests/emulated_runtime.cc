@@ -15,9 +15,6 @@
 
 #include "cuda/tests/emulated_stream.h"
 
-// The runtime's header fixes these names.
-// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
-
 struct CUgraph_st {
   std::vector<std::function<void()>> nodes;
 };
@@ -35,7 +32,7 @@ struct CUevent_st {
 namespace {
 
 int Setting(const char* name, int usual) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  const char* value = std::getenv(name);
   return value == nullptr ? usual : std::stoi(value);
 }
 
@@ -93,7 +90,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
   // On small pages, the large tests spend most of their time in page faults.
-  constexpr std::size_t kHugePage = 1 << 21;
+  constexpr std::size_t kHugePage = 1U << 21U;
   const bool huge = bytes >= kHugePage;
   if (posix_memalign(memory, huge ? kHugePage : 256, bytes) != 0) return cudaErrorMemoryAllocation;
   if (huge) madvise(*memory, bytes, MADV_HUGEPAGE);
@@ -135,7 +132,7 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* /*nodes*/, std
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph,
-                                 unsigned long long /*flags*/) {  // NOLINT(google-runtime-int)
+                                 unsigned long long /*flags*/) {
   return Give(instance, new CUgraphExec_st{*graph});
 }
 
@@ -160,5 +157,3 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) { return Destroy(stream); }
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return Destroy(graph); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) { return Destroy(instance); }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return Destroy(event); }
-
-// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
