@@ -399,6 +399,45 @@ def test_saved_net_in_which_splitv_lost_the_rank(tmp_path):
     np.testing.assert_equal(run(from_mindir(path), x), expected)
 
 
+class LayersOnPieces(nn.Cell):
+    """These layers ask for the rank and the shape of what they are given."""
+
+    def __init__(self, split):
+        super().__init__()
+        self.split, self.dense, self.pool = split, nn.Dense(4, 3), nn.AvgPool2d(2, 2)
+
+    def construct(self, x):
+        first, rest, _ = self.split(x)
+        return self.dense(rest), self.pool(first), rest.flatten(start_dim=1), rest.swapaxes(1, 2)
+
+
+def slices(x):
+    return x[:, :1], x[:, 1:-2], x[:, -2:]
+
+
+def test_saved_layers_after_splitv_lost_the_rank(tmp_path):
+    net, x = LayersOnPieces(GLOBAL_SPLIT), images(3, 7, 6, 4)
+    model = from_mindir(save(net, tmp_path, unknown(None, None, 6, 4)), verify=False)
+    assert "If" not in op_types(model)
+    twin = LayersOnPieces(slices)
+    twin.dense = net.dense
+    for got, want in zip(run(model, x), run_eagerly(twin, x), strict=True):
+        np.testing.assert_allclose(got, want.asnumpy(), atol=1e-5)
+
+
+def scaled_by_last_length(x):
+    rest = GLOBAL_SPLIT(x)[1]
+    return rest.flatten(start_dim=1) / rest.shape[-1]
+
+
+def test_an_index_that_mindspore_saves_wrongly_is_flagged_and_spares_the_live_net(tmp_path):
+    net, x = Apply(scaled_by_last_length), images(2, 5, 8)
+    with pytest.warns(SplitVWarning, match=r"reads shape\[0\].*export the live net"):
+        from_mindir(save(net, tmp_path, unknown(None, 5, 8)), verify=False)
+    model = export(net, x, dynamic_axes={"x": [0]})
+    np.testing.assert_array_equal(run(model, x)[0], x[:, 1:3].reshape(2, 16) / 8)
+
+
 def test_saved_net_whose_input_has_no_rank(tmp_path):
     path = save(Apply(GLOBAL_SPLIT), tmp_path, ms.Tensor(shape=None, dtype=ms.float32))
     with pytest.raises(UsageError, match="--shape x="):

@@ -126,6 +126,7 @@ def shapes_as_numbers(x):
     return (
         (x * width, x / height**0.5, x + x.size, x + len(x), x + x.ndim, x * (height / width)),
         (x + (height - width) // 2, x + (height - width) % 5, x - (-batch)),
+        (x * (height < width), x * (height <= 6), x * (width >= 9), ops.dyn_shape(x)),
         (ops.ones((batch, 2)), ops.zeros((2, height), ms.int32), ops.full((batch,), 2.5)),
         (ops.arange(width), ops.ones_like(x), ops.zeros_like(x), ops.tril(x), ops.triu(x, 1)),
     )
@@ -339,6 +340,8 @@ def mint_functions(x):
         (mint.norm(x, dim=1), mint.repeat_interleave(x, 2, -2), x.repeat(2, 1, 3, 1)),
         (mint.meshgrid(x[0, 0, 0], x[0, 0, 1, :3], indexing="ij"), mint.sort(x, dim=2)[0]),
         (ops.einsum("abcd,abed->ace", x, x), ops.rms_norm(x, x[0, 0, 0])[0]),
+        (mint.linspace(0, 1, 5), mint.full((2,), x[0, 0, 0, 0]), mint.pow(2, x)),
+        mint.nn.functional.one_hot((x > 0).astype(ms.int64), 3),
     )
 
 
@@ -368,6 +371,8 @@ def same_in_numpy(tensor):
         (np.meshgrid(x[0, 0, 0], x[0, 0, 1, :3], indexing="ij"), np.sort(x, 2)),
         np.einsum("abcd,abed->ace", x, x),
         x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * x[0, 0, 0],
+        (np.linspace(0, 1, 5), np.full(2, x[0, 0, 0, 0]), 2**x),
+        np.eye(3)[(x > 0).astype(int)],
     )
 
 

@@ -64,6 +64,14 @@ def test_static_sizes_are_one_standard_split(tmp_path):
     assert_pieces(tmp_path / "model.onnx", numbers(2, 6), [1, 4])
 
 
+def test_a_length_that_only_tensorflow_knows_resolves_the_rest():
+    model = export(
+        lambda x: with_rest(tf.reshape(x, [tf.shape(x)[0], 6])), Spec([None, None]), verify=False
+    )
+    assert op_types(model)[-1] == "Split"
+    assert_pieces(model, numbers(3, 6), [1, 4])
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("target", TARGETS)
 def test_run_time_sizes_that_hold_the_rest(target, dtype):

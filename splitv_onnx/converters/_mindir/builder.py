@@ -59,6 +59,7 @@ class Builder:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, npt.NDArray[Any]] = {}
+        self.value_info: dict[str, onnx.ValueInfoProto] = {}
         self.scope = ""
         self.result_dtype: int = FLOAT
         self._names: set[str] = set()

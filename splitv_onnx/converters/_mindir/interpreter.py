@@ -9,12 +9,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from splitv_onnx.converters._mindir import branches, reader, rules
+from splitv_onnx.converters._mindir import branches, plumbing, reader, rules
 from splitv_onnx.converters._mindir.builder import Builder, Tensor, UnsupportedError
 from splitv_onnx.converters._mindir.reader import MONAD, Recorded, Saved
 from splitv_onnx.converters._mindir.schema import DYNAMIC, REFERENCE, Message
@@ -85,12 +85,12 @@ class Interpreter:
 
     def _apply(self, primitive: Message, node: Message, arguments: list[Any]) -> Any:
         op_type = primitive.op_type
-        if op_type in _PLUMBING:
-            return _PLUMBING[op_type](self._builder, *arguments)
+        self._builder.scope = node.scope[: node.scope.rfind("/") + 1].removeprefix("Default/")
+        if op_type in plumbing.PRIMITIVES:
+            return plumbing.PRIMITIVES[op_type](self._builder, *arguments)
         recorded = next((reader.recorded_result(a) for a in node.attribute), None)
         attributes = {a.name: self._lift(reader.constant(a)) for a in primitive.attribute}
         arguments = [argument for argument in arguments if argument is not MONAD]
-        self._builder.scope = node.scope[: node.scope.rfind("/") + 1].removeprefix("Default/")
         if isinstance(recorded, Recorded):
             self._builder.result_dtype = recorded.dtype
         result = rules.apply(self._builder, op_type, arguments, attributes)
@@ -101,6 +101,8 @@ class Interpreter:
 
     def _conform(self, result: Any, recorded: Any, op_type: str) -> Any:
         """Hold a result to the type and shape that MindSpore recorded, and learn from them."""
+        if recorded is ... and op_type == "Shape":
+            return plumbing.ShapeOfLostRank(result)
         if isinstance(recorded, tuple) and recorded and isinstance(recorded[0], Recorded):
             results = result if isinstance(result, tuple) else (result,)
             absent = [rules.Absent(op_type, k) for k in range(len(results), len(recorded))]
@@ -111,7 +113,9 @@ class Interpreter:
         tensor = self._builder.cast(result, recorded.dtype)
         shape = tensor.shape if recorded.dims is None else _merge(tensor.shape, recorded.dims)
         # Always a new object, so that writing to it in place leaves the operands alone.
-        return dataclasses.replace(tensor, shape=shape)
+        tensor = dataclasses.replace(tensor, shape=shape)
+        self._builder.value_info[tensor.name] = tensor.info()
+        return tensor
 
     def _overwrite(self, target: Tensor, result: Tensor) -> Tensor:
         """Make every later reader of `target` see `result`."""
@@ -134,32 +138,3 @@ def _merge(shape: Sequence[int | str], recorded: Sequence[int]) -> tuple[int | s
             f"the ONNX result has shape {list(shape)}, but MindSpore recorded {list(recorded)}"
         )
     return tuple(ours if theirs == DYNAMIC else theirs for ours, theirs in pairs)
-
-
-def _load(_: Builder, value: Any, *__: Any) -> Any:
-    """Take the value as it is now, whatever is written to it later."""
-    return dataclasses.replace(value) if isinstance(value, Tensor) else value
-
-
-def _item(builder: Builder, sequence: Sequence[Any], index: Any) -> Any:
-    if isinstance(index, Tensor):
-        return builder.op("Gather", builder.vector(sequence), index)
-    return sequence[index]
-
-
-def _raise(_: Builder, *__: Any) -> Any:
-    raise branches.RaisesError
-
-
-# Primitives that only hand values on, and so must keep their identity.
-_PLUMBING: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("MakeTuple", "make_list", "MakeList"), lambda _, *items: items),
-    **dict.fromkeys(("TupleGetItem", "list_getitem", "ListGetItem"), _item),
-    **dict.fromkeys(("Depend", "StopGradient", "mutable"), lambda _, value, *__: value),
-    **dict.fromkeys(("UpdateState", "Print"), lambda *_: MONAD),
-    "JoinedStr": lambda *_: "",
-    "Load": _load,
-    "Partial": lambda _, function, *bound: functools.partial(function, *bound),
-    "Switch": branches.switch,
-    "raise": _raise,
-}

@@ -83,10 +83,12 @@ def recorded_tensor(tensor: Message) -> Recorded:
 
 
 def recorded_result(attribute: Message) -> Any:
-    """Give a node's result as a `Recorded`, a tuple of them, or None for anything else."""
+    """Give a node's result as a `Recorded`, a tuple, `...` if of unknown length, or else None."""
     if attribute.type == Kind.TENSORS:
         return recorded_tensor(attribute.tensors[0])
-    if attribute.type in (Kind.TUPLE, Kind.LIST) and not attribute.sequence.has_dynamic_length:
+    if attribute.sequence.has_dynamic_length:
+        return ...
+    if attribute.type in (Kind.TUPLE, Kind.LIST):
         return tuple(map(recorded_result, attribute.values))
     return None
 
@@ -107,13 +109,14 @@ def array(tensor: Message, folder: Path) -> npt.NDArray[Any]:
 
 def _external(tensor: Message, folder: Path) -> bytes:
     place = tensor.external_data
-    path = (folder / place.location).resolve()
+    path: Path = (folder / place.location).resolve()
     if not path.is_relative_to(folder.resolve()):
         raise ModelError(f"weight {tensor.name!r} is in {path}, outside the model's folder")
     try:
         with path.open("rb") as file:
             file.seek(place.offset)
-            return file.read(min(int(place.length), path.stat().st_size))
+            length: int = min(place.length, path.stat().st_size)
+            return file.read(length)
     except OSError as error:
         raise ModelError(
             f"cannot read weight {tensor.name!r} from {path}: {error.strerror}. "

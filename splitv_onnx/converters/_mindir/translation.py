@@ -42,7 +42,7 @@ def _declared(name: str, value: Message, given: Shape | None) -> Input:
             f"--shape {name}=batch,10 or shapes={{{name!r}: ('batch', 10)}}"
         )
     dims = recorded.dims if recorded.dims is not None else (DYNAMIC,) * len(given or ())
-    shape = tuple(None if dim == DYNAMIC else dim for dim in dims)
+    shape: Shape = tuple(None if dim == DYNAMIC else dim for dim in dims)
     if given is not None:
         shape = given
         if len(shape) != len(dims) or any(
@@ -70,6 +70,9 @@ def translate(
         raise ModelError("the net raises an exception on inputs of these shapes") from None
     outputs = _outputs(builder, result, output_names)
     graph = onnx.helper.make_graph(builder.nodes, "net", input_infos, outputs)
+    # ONNX's inference alone loses the static lengths after a Reshape to a run-time shape.
+    made = (name for node in builder.nodes for name in node.output)
+    graph.value_info.extend(builder.value_info[name] for name in made if name in builder.value_info)
     imports = [
         onnx.helper.make_opsetid("", OPSET),
         onnx.helper.make_opsetid(DOMAIN, DOMAIN_VERSION),

@@ -93,8 +93,8 @@ rule("Log1p")(lambda g, x: g.op("Log", calculate("Add", g, x, 1)))
 rule("Expm1")(lambda g, x: calculate("Sub", g, calculate("Exp", g, x), 1))
 rule("IsNan")(lambda g, x: g.op("IsNaN", x))
 rule("AddN")(lambda g, terms: functools.reduce(functools.partial(calculate, "Add", g), terms))
-rule("Cast ToDtype")(lambda g, x, *_: g.cast(x, g.result_dtype))
-rule("Identity Clone Copy Contiguous TensorMove")(lambda g, x: g.op("Identity", x))
+rule("Cast")(lambda g, x, *_: g.cast(x, g.result_dtype))
+rule("Identity Clone Contiguous TensorMove")(lambda g, x: g.op("Identity", x))
 
 
 @rule("Round")

@@ -55,22 +55,6 @@ def _convolve_ext(
     return g.op("Conv", x, weight, bias, pads=spatial(x, padding) * 2, group=groups, **attributes)
 
 
-@rule("Conv1DPadding Conv2DPadding Conv3DPadding")
-def _convolve_by_mode(
-    g: Builder,
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    stride: Sizes,
-    mode: int,
-    dilation: Sizes,
-    groups: int,
-) -> Tensor:
-    return _convolve(
-        g, x, weight, bias, stride=stride, dilation=dilation, pad_mode=mode, pad=0, group=groups
-    )
-
-
 @rule("ConvTranspose2D")
 def _transposed_ext(
     g: Builder,
@@ -100,7 +84,7 @@ def _either(g: Builder, *arguments: Any) -> Tensor:
     return _convolve_ext(g, *[*leading, dilation, groups])
 
 
-@rule("Conv2DTranspose Conv2DBackpropInput")
+@rule("Conv2DTranspose")
 def _transposed(
     g: Builder,
     x: Tensor,

@@ -38,7 +38,7 @@ def cut_out(g: Builder, x: Tensor, slices: Mapping[int, slice]) -> Tensor:
     return g.op("Slice", x, *map(g.vector, zip(*rows, strict=True)), shape=shape) if rows else x
 
 
-@rule("SelectExt SelectExtView")
+@rule("SelectExtView")
 def _pick(g: Builder, x: Tensor, axis: int, index: Index) -> Tensor:
     return _gather(g, x, g.cast(index, INT64), axis)
 

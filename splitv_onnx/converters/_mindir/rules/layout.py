@@ -19,7 +19,7 @@ from splitv_onnx.converters._mindir.rules import scalars
 from splitv_onnx.converters._mindir.rules.table import rule
 
 
-@rule("Reshape View")
+@rule("Reshape")
 def reshape(g: Builder, x: Tensor, shape: Tensor | Sequence[Index]) -> Tensor:
     lengths = g.items(shape)
     if 0 in lengths:
@@ -72,7 +72,7 @@ def transpose(g: Builder, x: Tensor, order: Sequence[int]) -> Tensor:
     return g.op("Transpose", x, perm=[known(axis, "an axis") % x.rank for axis in g.items(order)])
 
 
-@rule("TransposeExt TransposeExtView")
+@rule("TransposeExtView")
 def swap_axes(g: Builder, x: Tensor, first: int = -2, second: int = -1) -> Tensor:
     order = list(range(x.rank))
     order[first], order[second] = order[second], order[first]

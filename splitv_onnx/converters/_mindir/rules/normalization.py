@@ -65,7 +65,7 @@ def _affine(g: Builder, x: Tensor, scale: Tensor | None, bias: Tensor | None) ->
     return x if bias is None else g.op("Add", x, g.cast(bias, x.dtype))
 
 
-@rule("LayerNorm LayerNormV3")
+@rule("LayerNorm")
 def _layer_norm(
     g: Builder,
     x: Tensor,

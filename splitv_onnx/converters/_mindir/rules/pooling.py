@@ -56,7 +56,7 @@ def _geometry(
     }
 
 
-@rule("MaxPoolWithArgmaxV2 MaxPoolWithMask MaxPoolWithIndices FuncMaxPool2D")
+@rule("MaxPoolWithArgmaxV2 MaxPoolWithMask MaxPoolWithIndices")
 def _max_pool(
     g: Builder,
     x: Tensor,
@@ -111,7 +111,7 @@ rule("MaxPool3DWithArgmax")(
         g, x, ksize, strides, pads, dilation, ceil_mode
     )
 )
-rule("AdaptiveAvgPool1D AdaptiveAvgPool2D AdaptiveAvgPool2DExt AdaptiveAvgPool3D")(
+rule("AdaptiveAvgPool1D AdaptiveAvgPool2D AdaptiveAvgPool2DExt")(
     functools.partial(_adaptive, "AveragePool")
 )
 rule("AdaptiveMaxPool2D")(functools.partial(_adaptive, "MaxPool"))

@@ -25,7 +25,7 @@ def cut(g: Builder, x: Tensor, sizes: Sequence[Index], axis: int) -> tuple[Tenso
     if len(constants) == len(sizes):
         spec.check_sizes(constants, len(sizes))
         if isinstance(length, int):
-            lengths = spec.resolve_sizes(constants, length)
+            sizes = lengths = spec.resolve_sizes(constants, length)
     attributes = {"domain": DOMAIN, "split_dim": axis, "num_split": len(sizes)}
     node = g.add_node(OP_TYPE, [x, g.vector(sizes)], len(sizes), **attributes)
     return tuple(
@@ -68,7 +68,7 @@ def equal_parts(g: Builder, x: Tensor, axis: int, output_num: int) -> tuple[Tens
     return cut(g, x, [scalars.floor_divide(g, g.length(x, axis), output_num)] * output_num, axis)
 
 
-@rule("Unstack UnstackExt UnstackExtView")
+@rule("Unstack UnstackExtView")
 def _unstack(g: Builder, x: Tensor, axis: int) -> tuple[Tensor, ...]:
     pieces = cut(g, x, [1] * known(x.shape[axis], "a number of pieces"), axis)
     return tuple(g.op("Squeeze", piece, g.vector([axis])) for piece in pieces)
