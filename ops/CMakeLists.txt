@@ -38,7 +38,9 @@ target_include_directories(splitv_engine PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
   # MSVC has no target regions, and mixing its SSE moves with AVX stalls some processors.
   set_source_files_properties(cpu/isa/avx2.cc cpu/isa/avx512.cc PROPERTIES COMPILE_OPTIONS /arch:AVX2)
-  target_compile_definitions(splitv_engine PRIVATE _CRT_SECURE_NO_WARNINGS)
+elseif(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC on Windows spills AVX registers with aligned moves to a stack that it does not align.
+  target_compile_options(splitv_engine PRIVATE -Wa,-muse-unaligned-vector-move)
 endif()
 
 add_library(splitv_ops SHARED
@@ -59,6 +61,9 @@ if(APPLE)
   endforeach()
 elseif(WIN32)
   set_target_properties(splitv_ops PROPERTIES PREFIX "")
+  if(MINGW)
+    target_link_options(splitv_ops PRIVATE -static)  # Python has none of its run-time DLLs
+  endif()
 else()
   target_link_options(splitv_ops PRIVATE
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -44,9 +44,9 @@ std::uint32_t SavedRegisters() {
 #if defined(_MSC_VER) && !defined(__clang__)
   return static_cast<std::uint32_t>(_xgetbv(0));
 #else
-  Leaf values{};
-  __asm__ volatile("xgetbv" : "=a"(values.eax), "=d"(values.edx) : "c"(0));
-  return values.eax;
+  std::uint32_t low = 0;  // NOLINT(misc-const-correctness): the instruction writes it
+  __asm__ volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
 #endif
 }
 

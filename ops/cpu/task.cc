@@ -160,18 +160,18 @@ class Task {
     const std::size_t width = step.pieces->width;
     const std::size_t share = kScratchBytes / CeilToPowerOfTwo(step.count);
     const std::size_t batch = share / CeilToPowerOfTwo(width);
-    std::array<Piece, kWindow> buffered;
     for (std::size_t p = 0; p < step.count; ++p) {
-      buffered[p] = {scratch_.data() + (p * (share + kWidestVector)), step.pieces[p].offset, width};
+      buffered_[p] = {scratch_.data() + (p * (share + kWidestVector)), step.pieces[p].offset,
+                      width};
     }
     for (std::size_t row = 0; row < tile.rows; row += batch) {
       const std::size_t skipped = row * tile.stride;
       const std::size_t rows = std::min(batch, tile.rows - row);
-      CopyStep({step.run, buffered.data(), step.count, step.pattern},
+      CopyStep({step.run, buffered_.data(), step.count, step.pattern},
                {tile.input + skipped, tile.stride, tile.readable - skipped, tile.first_column, 0,
                 rows, (share + kWidestVector) / width});
       for (std::size_t p = 0; p < step.count; ++p) {
-        Stream({step.pieces[p].data + ((tile.first_row + row) * width), 0, buffered[p].data, 0,
+        Stream({step.pieces[p].data + ((tile.first_row + row) * width), 0, buffered_[p].data, 0,
                 rows * width, 1},
                true);
       }
@@ -194,6 +194,7 @@ class Task {
   std::size_t end_row_;
   std::size_t first_column_;
   std::size_t end_column_;
+  std::array<Piece, kWindow> buffered_{};  // a step's pieces, redirected to scratch_
   Tile staged_{};
   std::size_t staged_end_ = 0;
   std::uintptr_t ahead_ = 0;  // not a pointer, since it runs off the end of the input

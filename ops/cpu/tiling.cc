@@ -50,8 +50,7 @@ Traversal ChooseTraversal(const Split& split, std::size_t narrowest, const Limit
   const std::size_t bytes = split.rows * split.row_bytes;
   if (can_stream && bytes > limits.cache_bytes) return Traversal::kTilesStreamed;
   const bool few = split.pieces.size() <= kMostDealtPieces;
-  if (few && narrowest > kCacheLine && split.row_bytes < 2 * kMemcpyRun)
-    return Traversal::kRows;
+  if (few && narrowest > kCacheLine && split.row_bytes < 2 * kMemcpyRun) return Traversal::kRows;
   // Where all of it is sure to be in the cache, asking only costs time.
   const bool ahead = !few && split.row_bytes >= kLongRow && bytes > limits.cache_bytes / 3 * 2;
   return ahead ? Traversal::kTilesAhead : Traversal::kTiles;

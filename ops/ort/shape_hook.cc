@@ -34,7 +34,7 @@ std::string FreshName() {
 
 }  // namespace
 
-void InferShapes(const Api& api, OrtShapeInferContext* context) {
+void InferShapes(const Api& api, const OrtShapeInferContext* context) {
   TensorInfo* input = nullptr;  // the context owns it
   Check(api, api.ShapeInferContext_GetInputTypeShape(context, 0, &input));
   TensorType type = TypeOf(api, input);

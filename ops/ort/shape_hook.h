@@ -7,6 +7,6 @@ namespace splitv::ort {
 
 // Gives each output the input's type, and its dimensions off the axis. The hook cannot see the
 // sizes. onnxruntime ignores its errors; the kernel reports the same faults later.
-void InferShapes(const Api& api, OrtShapeInferContext* context);
+void InferShapes(const Api& api, const OrtShapeInferContext* context);
 
 }  // namespace splitv::ort

@@ -14,11 +14,12 @@ template <class Isa>
 SPLITV_INLINE void CopyRun(std::byte* to, const std::byte* from, std::size_t width) {
   // From this width on it pays to spend one more move so that the other stores are aligned.
   constexpr std::size_t kAlignFrom = 512;
+  std::size_t i = width < kAlignFrom ? 0 : BytesToNextLine(to);
+  if (i != 0) MoveBytes<Isa, kCacheLine>(to, from);
+  // Prefetchers learn strides by instruction, so whole lines all go through this one move.
   const std::size_t last = width - kCacheLine;
-  MoveBytes<Isa, kCacheLine>(to, from);
-  std::size_t i = width < kAlignFrom ? kCacheLine : BytesToNextLine(to + 1) + 1;
-  for (; i < last; i += kCacheLine) MoveBytes<Isa, kCacheLine>(to + i, from + i);
-  MoveBytes<Isa, kCacheLine>(to + last, from + last);
+  for (; i <= last; i += kCacheLine) MoveBytes<Isa, kCacheLine>(to + i, from + i);
+  if (i != width) MoveBytes<Isa, kCacheLine>(to + last, from + last);
 }
 
 template <class Isa>
@@ -37,8 +38,9 @@ template <class Isa>
 void DealRows(const Split& split, std::size_t first_row, std::size_t end_row) {
   const Piece* const first = split.pieces.data();
   const Piece* const end = first + split.pieces.size();
-  for (std::size_t row = first_row; row < end_row; ++row) {
-    const std::byte* const from = split.input + (row * split.row_bytes);
+  const std::size_t stride = split.row_bytes;
+  const std::byte* from = split.input + (first_row * stride);
+  for (std::size_t row = first_row; row < end_row; ++row, from += stride) {
     for (const Piece* piece = first; piece != end; ++piece) {
       CopyRun<Isa>(piece->data + (row * piece->width), from + piece->offset, piece->width);
     }
