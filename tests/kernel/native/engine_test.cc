@@ -137,6 +137,18 @@ void CheckEqualPieces(Tester& tester) {
   }
 }
 
+void CheckShortRows(Tester& tester) {
+  for (std::size_t width = 1; width <= 9; ++width) {
+    for (std::size_t count = 1; count <= 4; ++count) {
+      for (std::size_t other = 1; other <= 12; ++other) {
+        Widths widths(count, width);
+        widths.push_back(other);
+        tester.Check(tester.Between(65, 300), widths);
+      }
+    }
+  }
+}
+
 void CheckRaggedTails(Tester& tester) {
   for (const Widths& widths :
        {Widths(3, 1), Widths(17, 1), Widths(9, 3), Widths{12, 12, 4}, Widths{2, 6, 40, 70}}) {
@@ -191,6 +203,7 @@ int main(int argc, char** argv) {
   const std::size_t random_cases = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 1000;
   Tester tester(argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1);
   CheckEqualPieces(tester);
+  CheckShortRows(tester);
   CheckRaggedTails(tester);
   CheckPowerOfTwoRows(tester);
   CheckFewLongRows(tester);
