@@ -1,0 +1,1 @@
+"""The CPU kernel against onnxruntime's Split, memcpy, OpenVINO and PyTorch."""
