@@ -4,6 +4,7 @@
 #include "cpu/op.h"
 #include "ort/abi.h"
 #include "ort/op.h"
+#include "ort/shape_hook.h"
 #include "ort/status.h"
 
 #ifdef SPLITV_WITH_CUDA
@@ -21,7 +22,6 @@ namespace {
 namespace ort = splitv::ort;
 
 OrtCustomOpDomain* MakeDomain(const ort::Api& api) {
-  ort::Op::UseApi(api);
   OrtCustomOpDomain* domain = nullptr;
   ort::Check(api, api.CreateCustomOpDomain("ai.splitv", &domain));
   ort::Check(api, api.CustomOpDomain_Add(domain, splitv::cpu::CustomOp()));
@@ -42,6 +42,7 @@ SPLITV_EXPORT OrtStatus* SPLITV_ORT_CALL RegisterCustomOps(OrtSessionOptions* op
   }
   return ort::Guard(*api, [&] {
     splitv::cpu::ChooseIsa();  // refuses a wrong SPLITV_ONNX_ISA before any model is read
+    if (ort::ShapeHookIsSafe(base->GetVersionString())) ort::Op::UseApi(*api);
     // Sessions borrow the domain for as long as they live, so one serves all and is never freed.
     static OrtCustomOpDomain* const domain = MakeDomain(*api);
     ort::Check(*api, api->AddCustomOpDomain(options, domain));

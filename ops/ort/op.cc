@@ -39,10 +39,12 @@ OpTable Signature() {
   table.GetVariadicOutputHomogeneity = [](Self) { return 1; };
 
   table.InferOutputShapeFn = [](Self, OrtShapeInferContext* context) {
-    const Api& api = *hook_api;
+    const Api* api = hook_api;
+    if (api == nullptr) return static_cast<OrtStatus*>(nullptr);
     // A status would leak: onnxruntime drops it unread.
-    if (OrtStatus* status = Guard(api, [&] { InferShapes(api, context); }))
-      api.ReleaseStatus(status);
+    if (OrtStatus* status = Guard(*api, [&] { InferShapes(*api, context); })) {
+      api->ReleaseStatus(status);
+    }
     return static_cast<OrtStatus*>(nullptr);
   };
   return table;

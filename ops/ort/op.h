@@ -13,7 +13,7 @@ class Op {
 
   [[nodiscard]] const OrtCustomOp* handle() const;
 
-  // The shape hook is the one callback that is not handed the API. Call this before registering.
+  // The shape hook is the one callback that is not handed the API. Until this call it does nothing.
   static void UseApi(const Api& api);
 
  private:

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -63,6 +64,12 @@ void InferShapes(const Api& api, const OrtShapeInferContext* context) {
     Check(api,
           api.ShapeInferContext_SetOutputTypeShape(context, static_cast<std::size_t>(i), output));
   }
+}
+
+bool ShapeHookIsSafe(const char* onnxruntime_version) {
+  char* end = nullptr;
+  const long major = std::strtol(onnxruntime_version, &end, 10);
+  return major > 1 || (major == 1 && *end == '.' && std::strtol(end + 1, nullptr, 10) >= 28);
 }
 
 }  // namespace splitv::ort

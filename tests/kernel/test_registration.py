@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 import pytest
+from packaging.version import Version
 
 import splitv_onnx as sv
 from splitv_onnx.runtime.library import cpu_instruction_set
@@ -33,6 +34,7 @@ def test_the_kernel_takes_precedence_over_the_function(library, tmp_path, regist
     assert ("SplitV" in ran, "Split" in ran) == (registered, not registered)
 
 
+@pytest.mark.skipif(Version(ort.__version__) < Version("1.28"), reason="the shape hook is off")
 def test_outputs_keep_the_type_and_the_dimensions_off_the_axis(node):
     outputs = node("int16", -2, 2, shape=["batch", None, 10, 3]).session.get_outputs()
     assert [output.type for output in outputs] == ["tensor(int16)"] * 2

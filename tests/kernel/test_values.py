@@ -124,7 +124,9 @@ def pack(nibbles):
     return flat[::2] | flat[1::2] << 4
 
 
-@pytest.mark.parametrize("name", ["UINT4", "INT4", "FLOAT4E2M1"])
+@pytest.mark.parametrize(
+    ("name", "since"), [("UINT4", "1.21"), ("INT4", "1.21"), ("FLOAT4E2M1", "1.24")]
+)
 @pytest.mark.parametrize(
     ("shape", "sizes"),
     [
@@ -136,9 +138,9 @@ def pack(nibbles):
     ],
     ids=str,
 )
-def test_packed_types_are_cut_at_any_element(node, name, shape, sizes):
-    if name == "FLOAT4E2M1" and Version(ort.__version__) < Version("1.24"):
-        pytest.skip("this onnxruntime has no float4")
+def test_packed_types_are_cut_at_any_element(node, name, since, shape, sizes):
+    if Version(ort.__version__) < Version(since):
+        pytest.skip(f"this onnxruntime hands no {name} to a custom op")
     x = noise(shape, "uint8") & 15
     expected = cut(x, sizes, 1)
     pieces = [np.full_like(pack(piece), 255) for piece in expected]
