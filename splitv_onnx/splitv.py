@@ -65,6 +65,7 @@ class SplitV(spec.SplitSpec):
         target: str = "standard",
         opset: int = DEFAULT_OPSET,
         *,
+        dtype: npt.DTypeLike | ir.DataType | None = None,
         sizes_input: str | None = None,
         name: str | None = None,
     ) -> list[onnx.NodeProto]:
@@ -73,6 +74,7 @@ class SplitV(spec.SplitSpec):
         `standard` nodes need nothing else. With another target, pass the finished model through
         `convert`, which adds the function and the import. `sizes_input` names an int64 tensor
         that gives the sizes at run time. Inner values are named after `name` or the first output.
+        `shape` and `dtype` describe the input; where they are known the nodes can be simpler.
         """
         chosen, opset = emitting.as_target(target), check_opset(opset)
         self._check_count()
@@ -80,7 +82,8 @@ class SplitV(spec.SplitSpec):
         self._declared_shapes(shape, sizes_input is not None)
         name = name or f"{outputs[0]}/SplitV"
         b = Builder(opset, Names([input, sizes_input, *outputs]), name, initializers=False)
-        data = ir.val(input, shape=None if shape is None else spec.as_shape(shape))
+        element = None if dtype is None else _element_type(dtype)
+        data = ir.val(input, element, None if shape is None else spec.as_shape(shape))
         sizes: Sizes = self.size_splits if sizes_input is None else ir.val(sizes_input)
         pieces = tuple(ir.val(output) for output in outputs)
         split = Split(ir.node("", []), data, self.split_dim, sizes, pieces, Spelling.PENDING)

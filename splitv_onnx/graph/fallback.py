@@ -35,9 +35,10 @@ def needs_kernel(node: ir.Node, opset: int) -> bool:
     return data is not None and not split_takes(facts.dtype_of(data), opset)
 
 
-def make_function(count: int, opset: int, overload: str) -> ir.Function:
+def make_function(count: int, opset: int, overload: str, for_text: bool) -> ir.Function:
     builder = Builder(opset, Names(), OP_TYPE, initializers=False)
     data, sizes = ir.Value(name="input"), ir.Value(name="size_splits")
+    facts.remember(data, ir.DataType.STRING if for_text else ir.DataType.FLOAT, None)
     outputs = [ir.Value(name=f"piece_{index}") for index in range(count)]
     axis = ir.RefAttr("split_dim", "split_dim", ir.AttributeType.INT)
     lowering.expanded_split(builder, data, axis, sizes, outputs)
@@ -74,8 +75,9 @@ def attach(model: ir.Model) -> None:
     is_overloaded = len(counts) > 1
     for node in nodes:
         node.overload = str(len(node.outputs)) if is_overloaded else ""
+    for_text = any(lowering.may_be_text(node.inputs[0] or ir.Value()) for node in nodes)
     for count in counts:
-        function = make_function(count, opset, str(count) if is_overloaded else "")
+        function = make_function(count, opset, str(count) if is_overloaded else "", for_text)
         model.functions[function.identifier()] = function
     needed = _OVERLOADS_IR_VERSION if is_overloaded else _FUNCTIONS_IR_VERSION
     model.ir_version = max(model.ir_version, needed)

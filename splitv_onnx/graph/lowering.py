@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx import spec
+from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.record import Parts, Sizes
 
@@ -58,7 +59,7 @@ def expanded_split(
     elif isinstance(sizes, tuple):
         resolved = _sizes_with_rest(b, length, sizes)
     else:
-        resolved = _checked_sizes(b, length, sizes)
+        resolved = _checked_sizes(b, length, sizes, len(outputs))
     if b.opset >= SIZES_AS_INPUT:
         return plain_split(b, data, axis, resolved, outputs)
     return _cut_piece_by_piece(b, data, axis, position, length, resolved, outputs)
@@ -104,7 +105,7 @@ def _part_sizes(b: Builder, length: ir.Value, parts: Parts, count: int) -> ir.Va
     return b.op("Concat", b.op("Tile", size, others), last, axis=0)
 
 
-def _checked_sizes(b: Builder, length: ir.Value, sizes: ir.Value) -> ir.Value:
+def _checked_sizes(b: Builder, length: ir.Value, sizes: ir.Value, count: int) -> ir.Value:
     """Resolve a -1, and turn any size outside [0, length] into length + 1.
 
     Each -1 gains what the sum lacks. With two or more of them the sum then fits only if they
@@ -112,7 +113,9 @@ def _checked_sizes(b: Builder, length: ir.Value, sizes: ir.Value) -> ir.Value:
     """
     is_rest = b.op("Cast", b.op("Equal", sizes, b.integers(spec.REST)), to=_INT64)
     whole = b.op("Reshape", length, b.integers([]))  # A scalar, so that no rank of sizes is hidden.
-    lack = b.op("Sub", whole, b.op("ReduceSum", sizes, keepdims=0))
+    # Split checks the count too, but takes an empty list for equal parts.
+    counted = b.op("Reshape", sizes, b.integers([count]), label="size_splits_must_match_num_split")
+    lack = b.op("Sub", whole, b.op("ReduceSum", counted, keepdims=0))
     resolved = b.op("Add", sizes, b.op("Mul", is_rest, lack))
     spare = b.op("Sub", whole, resolved)
     is_bad = b.op("Or", _is_negative(b, resolved), _is_negative(b, spare))
@@ -141,18 +144,53 @@ def _cut_piece_by_piece(
     one_if_sum_fits = b.op("Add", miss, b.integers([1]))
     start = b.op("Reshape", miss, one_if_sum_fits, label="size_splits_must_fit_the_dimension")
     each = plain_split(b, sizes, 0, (1,) * len(outputs), len(outputs))
+    if b.opset < 10:
+        _gather_pieces(b, data, axis, start, each.outputs, outputs)
+        return each
     for size, output in zip(each.outputs, outputs, strict=True):
         end = b.op("Add", start, size)
-        if b.opset >= 10:
-            b.node("Slice", [data, start, end, position], [output])
-        else:
-            b.node("Gather", [data, _indices(b, start, size)], [output], axis=axis)
+        b.node("Slice", [data, start, end, position], [output])
         start = end
     return each
 
 
-def _indices(b: Builder, start: ir.Value, count: ir.Value) -> ir.Value:
-    """Count up from `start`. Before opset 10 only a Loop can."""
+def may_be_text(data: ir.Value) -> bool:
+    return facts.dtype_of(data) in (None, ir.DataType.STRING)
+
+
+def _gather_pieces(
+    b: Builder,
+    data: ir.Value,
+    axis: Axis,
+    start: ir.Value,
+    sizes: Sequence[ir.Value],
+    outputs: Sequence[ir.Value],
+) -> None:
+    # onnxruntime's Gather copies only the first string of each block, so text is gathered one
+    # element at a time: the elements' numbers are split, and then looked up.
+    flat = b.op("Reshape", data, b.integers([-1])) if may_be_text(data) else None
+    source = data if flat is None else _element_numbers(b, data)
+    # A second Reshape would be merged with the one that checks the sum, and undo the check.
+    start = b.op("ReduceSum", start, keepdims=0)
+    for size, output in zip(sizes, outputs, strict=True):
+        start, indices = _count_up(b, start, size)
+        piece = b.node("Gather", [source, indices], [output] if flat is None else 1, axis=axis)
+        if flat is not None:
+            b.node("Gather", [flat, piece.outputs[0]], [output], axis=0)
+
+
+def _element_numbers(b: Builder, data: ir.Value) -> ir.Value:
+    """Give a tensor of the same shape that counts its own elements."""
+    shape = b.op("Shape", data)
+    # Reshape reads a 0 as "keep", so empty axes start as 1 and are then repeated 0 times.
+    is_empty = b.op("Cast", b.op("Equal", shape, b.integers(0)), to=_INT64)
+    padded = b.op("Add", shape, is_empty)
+    numbers = _count_up(b, b.integers(0), b.op("ReduceProd", padded))[1]
+    return b.op("Tile", b.op("Reshape", numbers, padded), b.op("Sub", b.integers(1), is_empty))
+
+
+def _count_up(b: Builder, start: ir.Value, count: ir.Value) -> Sequence[ir.Value]:
+    """Give the end and the numbers of a range. Before opset 10 only a Loop can."""
     body = b.nested()
     step, going, index = (
         ir.val(b.name(label), dtype, shape)
@@ -170,5 +208,5 @@ def _indices(b: Builder, start: ir.Value, count: ir.Value) -> ir.Value:
     for result, like in zip(results, (going, index, index), strict=True):
         result.type, result.shape = like.type, like.shape
     graph = ir.Graph([step, going, index], results, nodes=body.nodes, name=b.name("count_up"))
-    trips, first = (b.op("Reshape", value, b.integers([])) for value in (count, start))
-    return b.node("Loop", [trips, b.constant(np.array(True)), first], 2, body=graph).outputs[1]
+    trips = b.op("Reshape", count, b.integers([]))
+    return b.node("Loop", [trips, b.constant(np.array(True)), start], 2, body=graph).outputs

@@ -17,6 +17,7 @@ from splitv_onnx.graph.walking import is_op, subgraphs
 
 def read_expansion(node: ir.Node, opset: int) -> Split | None:
     """Read the split that this Split node is the heart of, if it is one of our expansions."""
+    element_type = ir.DataType.FLOAT  # Only text is expanded in a way of its own.
     if opset >= lowering.SIZES_AS_INPUT:
         if len(node.inputs) != 2:
             return None
@@ -28,12 +29,17 @@ def read_expansion(node: ir.Node, opset: int) -> Split | None:
             return None
         data, resolved = cutters[0].inputs[0], node.inputs[0]
         axis, outputs = _cutter_axis(cutters[0]), tuple(c.outputs[0] for c in cutters if c)
+        lookups = [_reader(output, "Gather", 1) for output in outputs]
+        if opset < 10 and _source(data, "Tile") and lookups[0] and all(lookups):
+            element_type = ir.DataType.STRING
+            data = _source(lookups[0].inputs[0], "Reshape")
+            outputs = tuple(lookup.outputs[0] for lookup in lookups if lookup)
     sizes = _guess_sizes(resolved)
     if data is None or axis is None or sizes is None:
         return None
     if isinstance(sizes, tuple) and len(sizes) != len(outputs):
         return None
-    data_hole, sizes_hole = ir.Value(), ir.Value()
+    data_hole, sizes_hole = ir.val(None, element_type), ir.Value()
     pairs = {data_hole: data} | ({sizes_hole: sizes} if isinstance(sizes, ir.Value) else {})
     template = [ir.Value() for _ in outputs]
     open_sizes = sizes_hole if isinstance(sizes, ir.Value) else sizes

@@ -45,17 +45,23 @@ def typical_rows(value: ir.Value, axis: int) -> int | None:
     return math.prod(numbers) if numbers == others else None
 
 
+def item_bytes(value: ir.Value) -> float:
+    dtype = facts.dtype_of(value)
+    return 4 if not dtype or dtype.is_string() else dtype.itemsize
+
+
 def bytes_copied(model: ir.Model) -> int:
     """Sum what the nodes that only move data write in one run. An unknown dimension counts as 1."""
     total = 0
     for node in all_nodes(model):
         if is_op(node, *_COPYING_OPS):
+            if all(value is None or facts.stored_tensor(value) for value in node.inputs):
+                continue  # Runtimes do this once, at load.
             moved = node.outputs[0]
         elif is_split(node, model):
             moved = node.inputs[0] or node.outputs[0]
         else:
             continue
-        dtype = facts.dtype_of(moved)
-        bits = 32 if not dtype or dtype == ir.DataType.STRING else dtype.bitwidth
-        total += math.prod(d for d in typical_shape(moved) or () if isinstance(d, int)) * bits // 8
+        elements = math.prod(dim for dim in typical_shape(moved) or () if isinstance(dim, int))
+        total += math.ceil(elements * item_bytes(moved))
     return total

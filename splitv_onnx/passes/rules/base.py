@@ -22,10 +22,11 @@ class Decline(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Choices:
-    """Overrides of the built-in judgement of what pays, for `--measure` to try."""
+    """Overrides of the built-in judgement of what pays, for measurements to try."""
 
     block_budget: int | None = None
     always_push_up: bool = False
+    always_slice: bool = False
 
 
 class Context:

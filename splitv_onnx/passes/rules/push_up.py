@@ -6,6 +6,7 @@ That saves the copy, but reads the input once for each piece, with less efficien
 """
 
 import itertools
+import math
 from collections.abc import Callable
 
 import onnx_ir as ir
@@ -20,11 +21,15 @@ from splitv_onnx.passes.rules.base import Context, Decline, fixed_sizes, like
 from splitv_onnx.passes.rules.weights import own_weights, read_linear, write_linear
 
 _MAX_STEPS = 8
-_MOST_PIECES = 3
+# These thresholds are read from `python -m benchmarks.rules`.
+_MOST_PIECES = 4
 _CHANNEL_BLOCK = 16
 """onnxruntime convolves channels in blocks, and pads a piece that does not fill them."""
+_FILTER_SET = 64
+"""It computes this many at once, so smaller pieces pay only where the input is thin."""
 _NARROWEST_MATRIX = 128
 _FEWEST_ROWS = 16
+_SMALLEST_PIECE = 8192
 
 _WritePart = Callable[[Builder, slice, ir.Value], None]
 
@@ -106,10 +111,18 @@ def _check_worth(split: Split, layer: ir.Node, sizes: tuple[int, ...], context: 
     if len(used) > _MOST_PIECES:
         raise Decline("many small layers are slower than one layer and a split")
     if layer.op_type == "Conv":
-        weights = layer.inputs[1] and facts.shape_of(layer.inputs[1])
-        if any(size % _CHANNEL_BLOCK for size in used) or not weights or weights[2:] != (1, 1):
-            raise Decline("it is known to pay only for 1x1 kernels and multiples of 16 channels")
-    elif min(used) < _NARROWEST_MATRIX:
+        _, inputs, *window = own_weights(layer.inputs[1]).shape
+        if not all(_conv_pays(size, inputs, math.prod(window)) for size in used):
+            raise Decline("convolutions into this many channels each are no faster")
+        return
+    narrowest, rows = min(used, default=0), workload.typical_rows(split.data, -1) or 0
+    if narrowest < _NARROWEST_MATRIX:
         raise Decline("narrow matrices are slower than one wide one and a split")
-    elif (workload.typical_rows(split.data, -1) or 0) < _FEWEST_ROWS:
+    if rows < _FEWEST_ROWS or rows * narrowest < _SMALLEST_PIECE:
         raise Decline("it does not pay for few rows; --shape says how many there are")
+
+
+def _conv_pays(outputs: int, inputs: int, window: int) -> bool:
+    if outputs % _FILTER_SET == 0:
+        return window == 1 or inputs <= outputs
+    return window == 1 and outputs % _CHANNEL_BLOCK == 0 and inputs <= 2 * outputs

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph.integers import Length, evaluate
+from splitv_onnx.graph.record import Spelling
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.rules.base import Context, Decline, axis_of
 
@@ -14,7 +15,7 @@ from splitv_onnx.passes.rules.base import Context, Decline, axis_of
 def apply(node: ir.Node, context: Context) -> bool:
     split = context.split(node)
     source = node.inputs[1].producer() if split and node.inputs[1:] and node.inputs[1] else None
-    if split is None or source is None:
+    if split is None or source is None or split.spelling is Spelling.EXPANDED:
         return False
     if isinstance(split.sizes, tuple) and not is_op(source, "Constant", "Cast"):
         # The shapes that the sizes are computed from are static.

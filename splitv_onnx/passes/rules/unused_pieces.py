@@ -5,15 +5,20 @@ _, a = split(x, [90, 10])            =>  a = x[90:]
 """
 
 import itertools
+import math
 
 import onnx_ir as ir
 
 from splitv_onnx import spec
+from splitv_onnx.graph import workload
 from splitv_onnx.graph.record import Split
 from splitv_onnx.graph.walking import is_unused
 from splitv_onnx.passes.rules.base import FAR, Context, Decline, axis_of, listed_sizes, merged_size
 
+# These thresholds are read from `python -m benchmarks.rules`.
 _MOST_SLICES = 4
+_SHORTEST_RUN_BYTES = 256
+_FEW_RUNS = 64
 
 
 def apply(node: ir.Node, context: Context) -> bool:
@@ -28,8 +33,7 @@ def apply(node: ir.Node, context: Context) -> bool:
         return True
     sizes = listed_sizes(split)
     lengths = [FAR if size == spec.REST else size for size in sizes]
-    needed = sum(itertools.compress(lengths, used))
-    if sum(used) == 1 or (sum(used) <= _MOST_SLICES and 2 * needed <= sum(lengths)):
+    if _slices_pay(split, list(itertools.compress(lengths, used)), sum(lengths), context):
         _slice(split, lengths, used, context)
         return True
     new_sizes: list[int] = []
@@ -42,6 +46,23 @@ def apply(node: ir.Node, context: Context) -> bool:
         raise Decline("a Slice for each piece in use would cost more than copying the unused ones")
     context.recut(split, new_sizes, [None if is_unused(piece) else piece for piece in pieces])
     return True
+
+
+def _slices_pay(split: Split, lengths: list[int], total: int, context: Context) -> bool:
+    """Slice copies less than Split, but is several times slower on many short runs of bytes."""
+    if len(lengths) > _MOST_SLICES or (len(lengths) > 1 and 2 * sum(lengths) > total):
+        return False
+    shape, axis = workload.typical_shape(split.data), axis_of(split)
+    if axis == 0 or context.choices.always_slice:
+        return True
+    if not shape or axis < 0:
+        return False
+    runs = math.prod(dim if isinstance(dim, int) else FAR for dim in shape[:axis])
+    inner = math.prod(dim for dim in shape[axis + 1 :] if isinstance(dim, int))
+    return (
+        runs <= _FEW_RUNS
+        or min(lengths) * inner * workload.item_bytes(split.data) >= _SHORTEST_RUN_BYTES
+    )
 
 
 def _slice(split: Split, lengths: list[int], used: list[bool], context: Context) -> None:

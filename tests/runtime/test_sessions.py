@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import onnxruntime
+import pytest
+from graphs import assert_same, needs_kernel, noise, parse, stock_session
+from shared_data import ROOT
+
+import splitv_onnx as sv
+from splitv_onnx.runtime.profiling import profile
+
+OP = sv.SplitV([2, -1], 0, 2)
+has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+
+
+@needs_kernel
+def test_the_kernel_runs_and_not_the_function():
+    outputs, calls = profile(OP.to_model(["n"]), None, lambda s: s.run(None, {"x": noise(5)}))
+    assert [call.op_type for call in calls] == ["SplitV"]
+    assert_same(outputs, OP(noise(5)))
+
+
+@needs_kernel
+def test_options_can_be_used_again():
+    options = onnxruntime.SessionOptions()
+    for _ in range(2):
+        session = sv.session(OP.to_model(["n"]), sess_options=options)
+        assert isinstance(session, onnxruntime.InferenceSession)
+        assert_same(session.run(None, {"x": noise(5)}), OP(noise(5)))
+
+
+def test_everything_runs_without_the_library(monkeypatch):
+    monkeypatch.setenv("SPLITV_ONNX_LIBRARY", "none")
+    with pytest.raises(sv.UnavailableError, match="install a compiler"):
+        sv.get_library_path()
+    source = parse(
+        """g (float[6] x) => (float[?] b, float[?] e) {
+          a, b = Split <num_outputs = 2> (x) c, d, e = Split <num_outputs = 3> (x) }"""
+    )
+    overloaded, bare = sv.convert(source, "custom"), sv.convert(source, "custom")
+    del bare.functions[:]
+    for model in (overloaded, bare):
+        assert_same(sv.session(model).run(None, {"x": noise(6)}), [noise(6)[3:], noise(6)[4:]])
+
+
+@pytest.mark.skipif(has_cuda, reason="this onnxruntime has the CUDA provider")
+def test_a_missing_provider_is_an_error_and_never_a_fallback(cli):
+    with pytest.raises(sv.UnavailableError, match="onnxruntime-gpu"):
+        sv.session(OP.to_model(["n"]), providers=["CUDAExecutionProvider", "CPUExecutionProvider"])
+    cli("make", "--shape", "n", "--sizes", "2,-1", "-o", "m.onnx")
+    status, out, err = cli("run", "m.onnx", "--provider", "cuda")
+    assert (status, out, "onnxruntime-gpu" in err) == (1, "", True)
+
+
+def test_importing_the_package_imports_no_framework():
+    frameworks = {"mindspore", "onnxruntime", "tensorflow", "torch"}
+    script = f"import sys, splitv_onnx; sys.exit(len(sys.modules.keys() & {frameworks}))"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@needs_kernel
+def test_one_model_with_the_ops_of_onnxruntime_extensions():
+    pytest.importorskip("onnxruntime_extensions")
+    command = [sys.executable, ROOT / "examples/with_extensions.py"]
+    out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert out.splitlines() == ["['GET']", "['/MODELS', '200']"]
+
+
+@pytest.mark.slow
+@needs_kernel
+def test_a_real_voice_runs_on_the_kernel(cli, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    monkeypatch.syspath_prepend(ROOT)
+    from models.catalogue import MODELS
+
+    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    source, feeds = hub.hf_hub_download("rhasspy/piper-voices", name), MODELS["piper"].feeds()
+    status, out, _ = cli("convert", source, "-o", "voice.onnx", "--target", "custom")
+    assert (status, "bit for bit" in out) == (0, True)
+    audio, calls = profile("voice.onnx", None, lambda session: session.run(None, feeds), threads=1)
+    assert sum(call.op_type == "SplitV" for call in calls) == 9
+    assert audio[0].size > 20_000
+    assert_same(audio, stock_session(source).run(None, feeds), atol=1e-4)

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from graphs import noise, parse
+
+import splitv_onnx as sv
+
+
+def model(body, shape="n, 4", dtype="float", **weights):
+    return parse(f"g ({dtype}[{shape}] x) => ({dtype}[?, ?] y) {{ {body} }}", **weights)
+
+
+FIRST = "y, b = Split <axis = 1, num_outputs = 2> (x)"
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16", "int64", "string"])
+def test_swapped_pieces_are_caught(dtype):
+    with pytest.raises(sv.VerificationError, match=r"output 'y' differs .* elements differ"):
+        sv.verify(model(FIRST, dtype=dtype), model(FIRST.replace("y, b", "b, y"), dtype=dtype))
+
+
+def test_a_baked_in_dimension_is_caught_at_the_second_shape():
+    baked = model("y = Slice(x, zero, three)", zero=[0], three=[3])
+    with pytest.raises(sv.VerificationError, match=r"its shape is \[3, 4\], not \[5, 4\]"):
+        sv.verify(model("y = Identity(x)"), baked, inputs={"x": noise(3, 4)})
+
+
+def test_moved_data_must_match_bit_for_bit():
+    nudged = model("y = Mul(x, k)", k=np.float32(1 + 2**-22))
+    with pytest.raises(sv.VerificationError, match="elements differ"):
+        sv.verify(model("y = Identity(x)"), nudged)
+    assert "within 1e-06" in sv.verify(model("y = Identity(x)"), nudged, tolerance=1e-6)
+
+
+def test_regrouped_arithmetic_gets_a_tolerance_that_still_bites():
+    def product(name, scale):
+        return model(f"y = MatMul(x, {name})", **{name: noise(4, 4) * np.float32(scale)})
+
+    assert "within 0.0001" in sv.verify(product("w", 1), product("v", 1 + 1e-6))
+    with pytest.raises(sv.VerificationError):
+        sv.verify(product("w", 1), product("v", 1.01))
+
+
+def test_outputs_that_are_all_nan_do_not_pass_for_agreement():
+    source = "r = ReduceMin(x) y = Log(r)"
+    with pytest.raises(sv.VerificationError, match="differ"):
+        sv.verify(model(source), model(source.replace("Log", "Sqrt")))
+
+
+def test_random_draws_are_seeded():
+    source = model(
+        "a, b = Split <axis = 1, num_outputs = 2> (x) r = RandomNormalLike(a) y = Add(r, b)"
+    )
+    assert "bit for bit" in sv.verify(source, sv.convert(source, "custom"))
+
+
+def test_another_interface_is_a_difference():
+    other = parse("g (float[n, 4] x) => (float[?, ?] z) { z = Identity(x) }")
+    with pytest.raises(sv.VerificationError, match="the outputs differ"):
+        sv.verify(model("y = Identity(x)"), other)
+
+
+def test_nothing_passes_for_verified_when_the_source_cannot_run():
+    broken = model("y = Reshape(x, s)", s=[7, 11])
+    with pytest.raises(sv.VerificationError, match="cannot run"):
+        sv.verify(broken, broken)
