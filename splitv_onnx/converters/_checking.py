@@ -12,7 +12,7 @@ import onnx
 from splitv_onnx.converters import _examples, _quiet
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.errors import ModelError, SplitVWarning, VerificationError
-from splitv_onnx.runtime import library, sessions
+from splitv_onnx.runtime import library, running, sessions
 from splitv_onnx.runtime.comparison import difference
 
 Run: TypeAlias = Callable[[Feeds], Sequence[Array]]
@@ -94,7 +94,8 @@ def _comparer(
         where = f"on {_describe(feeds)}"
         try:
             with _quiet.silenced():
-                actual = session.run(None, {x.name: feeds[x.name] for x in session.get_inputs()})
+                used = {x.name: feeds[x.name] for x in session.get_inputs()}
+                actual = running.runner(session, used)()
         except Exception as error:  # onnxruntime's error classes share no base.
             fault = f"{framework} runs, but the model fails: {first_line(error)}"
         else:

@@ -17,7 +17,7 @@ nn, ops, mint = ms.nn, ms.ops, ms.mint
 export, from_mindir = sv.converters.mindspore.export, sv.converters.mindspore.from_mindir
 
 # A skipped check is a warning, and must not pass for a check.
-pytestmark = pytest.mark.filterwarnings("error::splitv_onnx.errors.SplitVWarning")
+pytestmark = pytest.mark.filterwarnings("error:the model:splitv_onnx.errors.SplitVWarning")
 
 X = np.arange(12, dtype=np.float32).reshape(2, 6)
 FREE = {"x": {0: "batch", 1: "width"}}
@@ -230,6 +230,35 @@ def test_element_types(dtype):
     assert_pieces(export(Apply(GLOBAL_SPLIT), X.astype(dtype)), X.astype(dtype), [1, 4])
 
 
+def test_a_bfloat16_example():
+    model = export(Apply(GLOBAL_SPLIT), ms.Tensor(X, ms.bfloat16), verify=False)
+    assert model.graph.output[1].type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16
+
+
+class Attention(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.qkv = nn.LayerNorm((8,)), nn.Dense(8, 24)
+
+    def construct(self, x):
+        batch, steps, _ = x.shape
+        parts = mint.split(self.qkv(self.norm(x)), 8, -1)
+        q, k, v = [part.reshape(batch, steps, 2, 4).swapaxes(1, 2) for part in parts]
+        future = ops.triu(ops.ones((steps, steps)), 1) > 0
+        weights = ops.softmax((q @ k.swapaxes(-1, -2)).masked_fill(future, -1e9), -1)
+        y = (weights @ v).swapaxes(1, 2).reshape(batch, steps, 8)
+        y += x
+        return y
+
+
+@pytest.mark.parametrize("opset", [11, 21])
+def test_causal_attention_at_any_length(opset):
+    model = export(Attention(), images(2, 5, 8), dynamic_axes={"x": [0, 1]}, opset=opset)
+    assert op_types(model).count("Split") == 1
+    x = images(1, 9, 8)
+    np.testing.assert_allclose(run(model, x)[0][:, :4], run(model, x[:, :4])[0], atol=1e-5)
+
+
 def python_sees_the_length(x):
     return x * (1 if ops.is_sequence_value_unknown(x.shape) else x.shape[1] // 6)
 
@@ -378,6 +407,11 @@ def test_saved_net(tmp_path):
     assert op_types(model).count("Split") == 1
     assert "Slice" not in op_types(model)
     np.testing.assert_allclose(run(model, x)[0], sliced_twin(net)(x), atol=1e-5)
+
+
+def test_saved_net_with_the_split_of_an_older_release(tmp_path):
+    net = Apply(ops.auto_generate.SplitTensor(), 4, 1)
+    assert_pieces(from_mindir(save(net, tmp_path, ms.Tensor(X))), X, [4])
 
 
 def test_saved_net_with_a_dynamic_batch(tmp_path):

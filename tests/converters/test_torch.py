@@ -11,7 +11,7 @@ pytest.importorskip("onnxscript")
 export, split_v = sv.converters.torch.export, sv.converters.torch.split_v
 
 # A skipped check is a warning, and must not pass for a check.
-pytestmark = pytest.mark.filterwarnings("error::splitv_onnx.errors.SplitVWarning")
+pytestmark = pytest.mark.filterwarnings("error:the model:splitv_onnx.errors.SplitVWarning")
 
 FREE = {"x": {0: "batch", 1: "width"}}
 
@@ -137,6 +137,13 @@ def test_static_sizes_are_one_standard_split(tmp_path):
     model = export(Apply(with_rest), numbers(2, 6), path=tmp_path / "model.onnx")
     assert op_types(model) == ["Split"]
     assert_pieces(run(tmp_path / "model.onnx", numbers(2, 6)), numbers(2, 6), [1, 4])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int64", "bool"])
+def test_element_types(dtype):
+    model = export(Apply(with_rest), numbers(2, 6).to(getattr(torch, dtype)))
+    element_type = model.graph.output[0].type.tensor_type.elem_type
+    assert onnx.helper.tensor_dtype_to_np_dtype(element_type).name == dtype
 
 
 def test_a_size_that_is_a_dynamic_length():

@@ -19,8 +19,6 @@ OPSET = 13
 INT64, FLOAT, BOOL = TensorProto.INT64, TensorProto.FLOAT, TensorProto.BOOL
 _UNNAMED = "?"  # Starts the made-up name of a dimension that no input names.
 _SMALL = 64  # Shape inference reads constants only as axes, shapes, pads and scales.
-# At this opset, these lack shape inference.
-_INFERRED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
 
 Dim: TypeAlias = int | str
 
@@ -204,7 +202,7 @@ class Builder:
 
 def _infer(node: onnx.NodeProto, inputs: Sequence[Tensor]) -> dict[str, onnx.TypeProto]:
     return onnx.shape_inference.infer_node_outputs(
-        onnx.defs.get_schema(_INFERRED_AS.get(node.op_type, node.op_type), OPSET),
+        onnx.defs.get_schema(node.op_type, OPSET),
         node,
         {x.name: helper.make_tensor_type_proto(x.dtype, x.shape) for x in inputs},
         {

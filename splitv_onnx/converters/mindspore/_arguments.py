@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 import onnx
 
@@ -67,6 +68,8 @@ def _array(name: str, value: Any) -> Array:
         raise UsageError(
             f"input {name!r} holds no data: give a real example, and its free axes in dynamic_axes"
         )
+    if str(value.dtype) == "BFloat16":  # MindSpore cannot hand this type to numpy 2.
+        return np.asarray(value.float().asnumpy(), ml_dtypes.bfloat16)
     return np.asarray(value.asnumpy())
 
 

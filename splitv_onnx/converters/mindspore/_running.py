@@ -19,6 +19,9 @@ from splitv_onnx.converters._mindir.reader import Saved
 from splitv_onnx.converters._mindir.schema import REFERENCE, Kind, Message
 from splitv_onnx.converters.mindspore import _saving, _scratch
 
+# Older releases saved these for `mint`. Only their successors, the views, run on a CPU.
+_SPLITS_WITHOUT_KERNEL = ("Chunk", "SplitTensor", "SplitWithSize")
+
 
 def run_net(net: Any, feeds: Feeds) -> list[Array]:
     """Compile for these very shapes, with no stand-in, so that the answer owes nothing to ours."""
@@ -51,6 +54,9 @@ def _runnable(saved: Saved) -> Message:
         if weight.HasField("external_data"):
             weight.raw_data = reader.array(weight, saved.path.parent).tobytes()
             weight.ClearField("external_data")
+    for primitive in model.primitives:
+        if primitive.op_type in _SPLITS_WITHOUT_KERNEL:
+            primitive.op_type += "View"
     splits = {
         REFERENCE + primitive.name: {a.name: reader.constant(a) for a in primitive.attribute}
         for primitive in model.primitives

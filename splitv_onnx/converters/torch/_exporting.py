@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -79,10 +80,7 @@ class Call:
         return dict(zip(names, map(_array, self._tensors), strict=True))
 
     def run(self, feeds: Feeds) -> list[Array]:
-        tensors = [
-            torch.from_numpy(np.array(array)).to(like.device, like.dtype)
-            for array, like in zip(feeds.values(), self._tensors, strict=True)
-        ]
+        tensors = list(map(_tensor, feeds.values(), self._tensors))
         with self._evaluating(), torch.no_grad():
             result = self._module(*self._arguments(tensors))
         return [_array(leaf) for leaf in pytree.tree_leaves(result) if leaf is not None]
@@ -107,7 +105,11 @@ class Call:
 
 def _array(value: Any) -> Array:
     tensor = torch.as_tensor(value)
-    # numpy has no bfloat16.
-    return np.array(
-        (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
-    )
+    if tensor.dtype == torch.bfloat16:  # PyTorch cannot hand this type to numpy, or take it back.
+        return np.array(tensor.float().numpy(force=True), ml_dtypes.bfloat16)
+    return np.array(tensor.numpy(force=True))
+
+
+def _tensor(array: Array, like: Any) -> Any:
+    dtype = np.float32 if like.dtype == torch.bfloat16 else array.dtype
+    return torch.from_numpy(np.array(array, dtype)).to(like.device, like.dtype)

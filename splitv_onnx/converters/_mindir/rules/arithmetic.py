@@ -68,10 +68,13 @@ def _is_integer(dtype: int) -> bool:
     return _numpy_type(dtype).kind in "iu"
 
 
-def _compare(op_type: str, g: Builder, a: Number, b: Number) -> Tensor:
+def compare(op_type: str, g: Builder, a: Number, b: Number) -> Tensor:
     operands = [_numpy_type(x.dtype) if isinstance(x, Tensor) else x for x in (a, b)]
     dtype = onnx.helper.np_dtype_to_tensor_dtype(np.result_type(*operands))
-    return g.op(op_type, g.cast(a, dtype), g.cast(b, dtype))
+    pair = g.cast(a, dtype), g.cast(b, dtype)
+    if op_type.endswith("OrEqual"):  # Spelt out, so that the model can go down to opset 11.
+        return g.op("Or", g.op(op_type.removesuffix("OrEqual"), *pair), g.op("Equal", *pair))
+    return g.op(op_type, *pair)
 
 
 def _scaled(op_type: str, g: Builder, a: Number, b: Number, alpha: Number = 1) -> Tensor:
@@ -81,10 +84,10 @@ def _scaled(op_type: str, g: Builder, a: Number, b: Number, alpha: Number = 1) -
 for _names, _op_type in (_UNARY | _BINARY).items():
     rule(_names)(functools.partial(calculate, _op_type))
 for _names, _op_type in _COMPARISONS.items():
-    rule(_names)(functools.partial(_compare, _op_type))
+    rule(_names)(functools.partial(compare, _op_type))
 rule("AddExt AddScalar InplaceAddExt InplaceAddsExt")(functools.partial(_scaled, "Add"))
 rule("SubExt SubScalar InplaceSubExt InplaceSubScalar")(functools.partial(_scaled, "Sub"))
-rule("NotEqual")(lambda g, a, b: g.op("Not", _compare("Equal", g, a, b)))
+rule("NotEqual")(lambda g, a, b: g.op("Not", compare("Equal", g, a, b)))
 rule("Square")(lambda g, x: calculate("Mul", g, x, x))
 rule("Rsqrt")(lambda g, x: g.op("Reciprocal", calculate("Sqrt", g, x)))
 rule("Log2")(lambda g, x: calculate("Div", g, calculate("Log", g, x), math.log(2)))
@@ -153,5 +156,5 @@ rule("MaskedFill MaskedFillScalar InplaceMaskedFillScalar")(
 )
 rule("Erfc")(lambda g, x: calculate("Sub", g, 1, calculate("Erf", g, x)))
 rule("Trunc")(lambda g, x: _truncating_divide(g, x, 1))
-rule("IsInf")(lambda g, x: _compare("Equal", g, g.op("Abs", x), math.inf))
-rule("IsFinite")(lambda g, x: _compare("Less", g, g.op("Abs", x), math.inf))
+rule("IsInf")(lambda g, x: compare("Equal", g, g.op("Abs", x), math.inf))
+rule("IsFinite")(lambda g, x: compare("Less", g, g.op("Abs", x), math.inf))

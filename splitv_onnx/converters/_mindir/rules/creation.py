@@ -17,7 +17,7 @@ from splitv_onnx.converters._mindir.builder import (
     known,
 )
 from splitv_onnx.converters._mindir.rules import layout
-from splitv_onnx.converters._mindir.rules.arithmetic import calculate, select
+from splitv_onnx.converters._mindir.rules.arithmetic import calculate, compare, select
 from splitv_onnx.converters._mindir.rules.table import rule
 
 
@@ -69,7 +69,7 @@ def _one_hot(g: Builder, ids: Tensor, depth: Index, on: Tensor, off: Tensor, axi
 def _triangle(comparison: str, g: Builder, x: Tensor, diagonal: int = 0) -> Tensor:
     rows, columns = (_range(g, 0, g.length(x, axis), 1) for axis in (-2, -1))
     offsets = g.op("Sub", columns, layout.unsqueeze(g, rows, 1))
-    keep = g.op(comparison, offsets, g.cast(diagonal, offsets.dtype))
+    keep = compare(comparison, g, offsets, diagonal)
     return g.op("And", keep, x) if x.dtype == BOOL else select(g, keep, x, 0)
 
 

@@ -54,9 +54,9 @@ _binary("ScalarDiv", operator.truediv, _onnx("Div"), FLOAT)
 _binary("ScalarMod", operator.mod, arithmetic.remainder)
 _binary("ScalarPow", operator.pow, _onnx("Pow"))
 _binary("ScalarLt", operator.lt, _onnx("Less"))
-_binary("ScalarLe", operator.le, _onnx("LessOrEqual"))
+_binary("ScalarLe", operator.le, functools.partial(arithmetic.compare, "LessOrEqual"))
 _binary("ScalarGt", operator.gt, _onnx("Greater"))
-_binary("ScalarGe", operator.ge, _onnx("GreaterOrEqual"))
+_binary("ScalarGe", operator.ge, functools.partial(arithmetic.compare, "GreaterOrEqual"))
 _equal_numbers = _binary("ScalarEq", operator.eq, _onnx("Equal"))
 
 
