@@ -13,7 +13,6 @@ from splitv_onnx import progress
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.files import external, lossless, protos, validation
 from splitv_onnx.limits import MAX_NESTING
-from splitv_onnx.text import one_line
 
 ModelSource: TypeAlias = onnx.ModelProto | ir.Model | str | os.PathLike[str]
 
@@ -94,17 +93,9 @@ def load(source: ModelSource) -> ir.Model:
         proto = as_proto(source)
         if proto is source:
             proto = protos.copy_of(proto)
-        try:
-            validation.check_and_order(proto)
+        validation.check_and_order(proto)
+        with lossless.damage_refused():
             return lossless.deserialize(proto)
-        except ModelError:
-            raise
-        except (RuntimeError, ValueError, TypeError, KeyError) as error:
-            raise ModelError(f"the model is damaged: {one_line(_root_cause(error))}") from error
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    return _root_cause(error.__cause__) if error.__cause__ else error
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:

@@ -4,15 +4,34 @@ onnx-ir has no place for sparse tensors, map types or training info. They cross 
 bytes, and are unpacked on the way out.
 """
 
+import contextlib
+from collections.abc import Iterator
+
 import onnx
 import onnx_ir as ir
 
+from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos
+from splitv_onnx.text import one_line
 
 _HELD = "ai.splitv.held"
 _TRAINING = "splitv.training_info"
 _DESCRIBED = "splitv.had_value_info"
 _SPARSE_KINDS = (onnx.AttributeProto.SPARSE_TENSOR, onnx.AttributeProto.SPARSE_TENSORS)
+
+
+@contextlib.contextmanager
+def damage_refused() -> Iterator[None]:
+    """Report what onnx-ir and protobuf raise on a field that they cannot carry."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except (KeyError, RuntimeError, TypeError, ValueError) as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise ModelError(f"the model is damaged: {one_line(cause)}") from error
 
 
 def deserialize(proto: onnx.ModelProto) -> ir.Model:
@@ -31,7 +50,8 @@ def deserialize(proto: onnx.ModelProto) -> ir.Model:
 
 
 def serialize(model: ir.Model) -> onnx.ModelProto:
-    proto = ir.serde.serialize_model(model)
+    with damage_refused():
+        proto = ir.serde.serialize_model(model)
     proto.training_info.extend(model.meta.get(_TRAINING, ()))
     for body in protos.bodies(proto):
         _release(body)
@@ -59,7 +79,7 @@ def _holds_map(type_: onnx.TypeProto) -> bool:
     kind = type_.WhichOneof("value")
     if kind in ("sequence_type", "optional_type"):
         return _holds_map(getattr(type_, kind).elem_type)
-    return kind == "map_type"
+    return type_.HasField("map_type")
 
 
 def _hold(body: protos.Body) -> None:

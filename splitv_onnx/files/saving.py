@@ -44,24 +44,29 @@ def save(
     in_place = source is not None and _entry(source) == _entry(path)
     if source is not None and path.exists():
         _refuse_to_replace_data(source, path)
-    with contextlib.ExitStack() as stack:
-        data_path = None
-        if _needs_data_file(model):
-            model = protos.copy_of(model)
-            moving = _tensors_to_move(model, path, in_place)
-            if moving:
-                data_path = stack.enter_context(_data_file(moving, path))
-        with progress.step("writing"):
-            draft = stack.enter_context(
-                atomic.staged(path, lambda file: file.write(model.SerializeToString()))
-            )
-        if check:
-            check(draft)
-        try:
+    moving = []
+    if _needs_data_file(model):
+        model = protos.copy_of(model)
+        moving = _tensors_to_move(model, path, in_place)
+    data_path = orphan = None
+    try:
+        if moving:
+            with atomic.staged(path, lambda file: _stream(moving, file)) as data:
+                data_path = _data_name(path, data)
+                if not data_path.exists():
+                    orphan = data_path
+                    atomic.publish(data, data_path)
+            for tensor in moving:
+                extent = external.extent_of(tensor)
+                external.point_at(tensor, dataclasses.replace(extent, path=Path(data_path.name)))
+        with atomic.staged(path, lambda file: file.write(model.SerializeToString())) as draft:
+            if check:
+                check(draft)
+            orphan = None  # From here the model may be out, and its data must stay.
             atomic.publish(draft, path)
-        finally:
-            if not draft.exists():
-                stack.pop_all()  # The model is out: its data must stay, whatever interrupts us.
+    finally:
+        if orphan:
+            orphan.unlink(missing_ok=True)
     return data_path
 
 
@@ -118,25 +123,6 @@ def _tensors_to_move(model: onnx.ModelProto, path: Path, in_place: bool) -> list
     return moving
 
 
-@contextlib.contextmanager
-def _data_file(tensors: list[onnx.TensorProto], model_path: Path) -> Iterator[Path]:
-    """Write the tensors' data and point them at it. A new file is removed if the block fails."""
-    places: list[tuple[int, int]] = []
-    with atomic.staged(model_path, lambda file: places.extend(_stream(tensors, file))) as draft:
-        path = _data_name(model_path, draft)
-        for tensor, (offset, length) in zip(tensors, places, strict=True):
-            external.point_at(tensor, Extent(Path(path.name), offset, length))
-        is_new = not path.exists()
-        if is_new:
-            atomic.publish(draft, path)
-    try:
-        yield path
-    except (Exception, KeyboardInterrupt):
-        if is_new:
-            path.unlink(missing_ok=True)
-        raise
-
-
 def _data_name(model_path: Path, draft: Path) -> Path:
     """Find a name that is free, or that already holds the very same bytes."""
     suffixes = itertools.chain([".data"], (f".{n}.data" for n in itertools.count(2)))
@@ -147,11 +133,10 @@ def _data_name(model_path: Path, draft: Path) -> Path:
     )
 
 
-def _stream(tensors: list[onnx.TensorProto], file: BinaryIO) -> list[tuple[int, int]]:
-    """Copy each tensor's bytes to the file, and return their offsets and lengths."""
+def _stream(tensors: list[onnx.TensorProto], file: BinaryIO) -> None:
+    """Copy each tensor's bytes to the file, and point the tensor at them."""
     sources = [external.extent_of(t) if external.is_external(t) else None for t in tensors]
     lengths = [s.length if s else len(t.raw_data) for s, t in zip(sources, tensors, strict=True)]
-    places = []
     copied: dict[Extent | None, int] = {}  # Tied weights share their bytes.
     with progress.step("copying weights", sum(lengths)) as advance:
         for tensor, source, length in zip(tensors, sources, lengths, strict=True):
@@ -160,5 +145,4 @@ def _stream(tensors: list[onnx.TensorProto], file: BinaryIO) -> list[tuple[int, 
                 copied[source] = file.tell()
                 for chunk in source.chunks() if source else [tensor.raw_data]:
                     advance(file.write(chunk))
-            places.append((copied[source], length))
-    return places
+            external.point_at(tensor, Extent(Path(file.name), copied[source], length))

@@ -2,6 +2,7 @@
 
 import graphlib
 from collections import ChainMap
+from collections.abc import Sequence
 
 import onnx
 
@@ -12,9 +13,20 @@ from splitv_onnx.limits import MAX_NESTING
 
 def check_and_order(model: onnx.ModelProto) -> None:
     """Check the model's wiring, and put nodes in an order in which they can run."""
-    for body in (model.graph, *model.functions):
-        _check_body(body, ChainMap(), depth=0)
+    _check_text([entry.domain for entry in model.opset_import])
+    for f in model.functions:
+        _check_text([f.domain, f.name, f.overload, *f.input, *f.output, *f.attribute])
+        _check_text([entry.domain for entry in f.opset_import])
+        _check_body(f, ChainMap(), depth=0)
+    _check_body(model.graph, ChainMap(), depth=0)
     _check_calls(model)
+
+
+def _check_text(names: Sequence[object]) -> None:
+    """Protobuf hands over bytes where a name is not UTF-8."""
+    for name in names:
+        if not isinstance(name, str):
+            raise ModelError(f"the model is damaged: the name {name!r} is not UTF-8 text")
 
 
 def _describe(node: onnx.NodeProto) -> str:
@@ -30,6 +42,11 @@ def _check_body(body: protos.Body, outer: ChainMap[str, int], depth: int) -> set
     captured: set[str] = set()
     needs: dict[int, set[int]] = {}
     for index, node in enumerate(body.node):
+        _check_text([node.op_type, node.domain, node.name, node.overload, *node.output])
+        for attribute in node.attribute:
+            _check_text([attribute.name, attribute.ref_attr_name])
+            if not attribute.type:
+                raise ModelError(f"attribute '{attribute.name}' of {_describe(node)} has no type")
         reads = set(node.input) - {""}
         for subgraph in protos.subgraphs(node):
             reads |= _check_body(subgraph, visible, depth + 1)
@@ -56,6 +73,7 @@ def _producers(body: protos.Body) -> dict[str, int]:
         given += [sparse.values.name for sparse in body.sparse_initializer]
     else:
         given = list(body.input)
+    _check_text(given)
     producers = dict.fromkeys(given, -1)
     for index, node in enumerate(body.node):
         for name in filter(None, node.output):

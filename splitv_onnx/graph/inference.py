@@ -15,7 +15,7 @@ import onnx_ir as ir
 from onnx import helper
 
 from splitv_onnx import spec
-from splitv_onnx.files.lossless import is_held
+from splitv_onnx.files.lossless import damage_refused, is_held
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.integers import constant_integers
 from splitv_onnx.graph.reading import read_split
@@ -45,7 +45,8 @@ def infer(model: ir.Model) -> None:
             facts.remember(value, None, None)
     for _ in range(_MAX_ROUNDS):
         skeleton = _Skeleton(model, by_graph)
-        found = _run_inference(skeleton.of_model())
+        with damage_refused():
+            found = _run_inference(skeleton.of_model())
         for graph, scope in by_graph.items():
             if not scope.in_function:  # A function's shapes differ from call to call.
                 for value in _computed_values(graph):

@@ -17,7 +17,7 @@ _WHOLE = (ir.DataType.INT32, ir.DataType.INT64)
 _RESHAPES = ("Identity", "Reshape", "Squeeze", "Unsqueeze")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Neg", "Mod")
 
-Elements = npt.NDArray[np.object_]
+Elements = npt.NDArray[Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,9 +82,8 @@ def _compute(
         return _shape(node, node.inputs[0])
     if node.op_type == "Cast" and node.attributes.get_int("to") in _WHOLE:
         # Opsets below 9 have no integer Constant, so integers arrive as cast doubles.
-        source = node.inputs[0]
-        is_stored = facts.stored_tensor(source) is not None
-        return _stored_integers(source) if is_stored else operand(source)
+        is_stored = facts.stored_tensor(node.inputs[0]) is not None
+        return _stored_integers(node.inputs[0]) if is_stored else operand(node.inputs[0])
     if node.op_type not in (*_RESHAPES, *_ARITHMETIC, "Concat", "Gather", "Slice", "Size"):
         return None
     operands = []
@@ -141,7 +140,7 @@ def _apply(node: ir.Node, operands: list[Elements]) -> Any:
         case "Gather":
             return first.take(operands[1].astype(np.int64), node.attributes.get_int("axis", 0))
         case "Slice" if first.ndim == 1 and argument("steps", 4) in (None, [1]):
-            (start,), (end,) = argument("starts", 1) or (), argument("ends", 2) or ()
+            (start,), (end,) = argument("starts", 1) or [], argument("ends", 2) or []
             return first[start:end]
         case "Neg":
             return -first

@@ -192,14 +192,8 @@ def _element_numbers(b: Builder, data: ir.Value) -> ir.Value:
 def _count_up(b: Builder, start: ir.Value, count: ir.Value) -> Sequence[ir.Value]:
     """Give the end and the numbers of a range. Before opset 10 only a Loop can."""
     body = b.nested()
-    step, going, index = (
-        ir.val(b.name(label), dtype, shape)
-        for label, dtype, shape in [
-            ("step", _INT64, []),
-            ("going", ir.DataType.BOOL, []),
-            ("index", _INT64, []),
-        ]
-    )
+    step, index = (ir.val(b.name(label), _INT64, []) for label in ("step", "index"))
+    going = ir.val(b.name("going"), ir.DataType.BOOL, [])
     results = [
         body.op("Identity", going),
         body.op("Add", index, body.integers(1)),

@@ -12,7 +12,7 @@ from onnx import helper
 
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files.lossless import has_training_info
-from splitv_onnx.graph import facts, ir_versions
+from splitv_onnx.graph import facts, ir_versions, schemas
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.record import node_label
@@ -32,6 +32,7 @@ class _CannotMove(Exception):
 def move(model: ir.Model, opset: int) -> None:
     if has_training_info(model):
         raise ModelError("the model holds training info, which cannot change opset; strip it first")
+    schemas.check_nodes(model)
     roots = [model.graph, *(function.graph for function in user_functions(model))]
     sources = {root: standard_opset(root.opset_imports) or opset for root in roots}
     for root in roots:

@@ -12,7 +12,7 @@ from splitv_onnx.graph import facts, lowering
 from splitv_onnx.graph.builder import Builder, Names
 from splitv_onnx.graph.integers import constant_integers
 from splitv_onnx.graph.record import Parts, Sizes, Spelling, Split
-from splitv_onnx.graph.walking import is_op, subgraphs
+from splitv_onnx.graph.walking import is_op, producer_of, subgraphs
 
 
 def read_expansion(node: ir.Node, opset: int) -> Split | None:
@@ -74,7 +74,7 @@ def _int_attribute(node: ir.Node | None, name: str) -> int | None:
 
 def _source(value: ir.Value | None, op_type: str, index: int = 0) -> ir.Value | None:
     """Step back through a node of this type, to one of its inputs."""
-    node = None if value is None else value.producer()
+    node = producer_of(value)
     if node is None or not is_op(node, op_type) or index >= len(node.inputs):
         return None
     return node.inputs[index]
@@ -104,11 +104,11 @@ def _cutter_axis(cutter: ir.Node) -> int | None:
     if known is not None:
         return int(known.item()) if known.size == 1 else None
     doubled = _source(_source(_source(position, "ArgMax"), "Cast"), "Shape")
-    return _int_attribute(doubled and doubled.producer(), "axis")
+    return _int_attribute(producer_of(doubled), "axis")
 
 
 def _guess_sizes(resolved: ir.Value | None) -> Sizes | None:
-    node = None if resolved is None else resolved.producer()
+    node = producer_of(resolved)
     if node is None or not node.inputs:
         return None
     if is_op(node, "Add"):

@@ -68,11 +68,15 @@ def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
         yield from scope.graph
 
 
+def producer_of(value: ir.Value | None) -> ir.Node | None:
+    return None if value is None else value.producer()
+
+
 def sole_reader(value: ir.Value) -> ir.Node | None:
     """Give the one node that reads the value, if it reads it once and in the same graph."""
     if len(value._uses) != 1 or value.is_graph_output():
         return None
-    reader = value.uses()[0].node
+    ((reader, _),) = value.uses()
     return reader if reader.graph is value.graph else None
 
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError, SplitVWarning, UsageError
 from splitv_onnx.files.lossless import has_training_info
-from splitv_onnx.graph import emitting, facts, fallback, ir_versions, survey, workload
+from splitv_onnx.graph import emitting, facts, fallback, ir_versions, schemas, survey, workload
 from splitv_onnx.graph.emitting import Target
 from splitv_onnx.graph.record import Spelling, node_label
 from splitv_onnx.graph.survey import Found
@@ -64,6 +64,7 @@ class OptimizePass(ir.passes.InPlacePass):
             rules = tuple(rule for rule in RULES if rule.name not in self._skip)
             recipe = Recipe(rules, complete_shapes(model, self._shapes))
             found = repair(model, report.notes)
+            schemas.check_nodes(model)
             changed = bool(report.notes)
             if any(split.faults for split, _ in found):
                 emitting.make_pending(model, [pair for pair in found if pair[0].faults])

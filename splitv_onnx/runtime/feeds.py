@@ -74,7 +74,7 @@ class FeedMaker:
 
     def attempts(self) -> Iterator[Iterator[Feeds]]:
         """Yield, for one set of shapes after another, feeds with ever tamer values."""
-        seen = []
+        seen: list[dict[ir.Value, tuple[int, ...]]] = []
         for wish in _LENGTHS:
             shapes = {value: self._shape(value, wish) for value in self._inputs}
             size = sum(math.prod(s) * _item_bytes(value) for value, s in shapes.items())

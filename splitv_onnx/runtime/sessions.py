@@ -148,7 +148,7 @@ def _check_providers(names: list[str], needs_kernel: bool) -> None:
             cure = " (uninstall onnxruntime, then install onnxruntime-gpu)"
             problems.append(problem + (cure if name == CUDA else ""))
     if CUDA in names and needs_kernel:
-        problem = library.cuda_problem() if library.find_library() else library.MISSING
-        problems += filter(None, [problem])
+        lack = library.cuda_problem() if library.find_library() else library.MISSING
+        problems += [lack] if lack else []
     if problems:
         raise UnavailableError("; and ".join(problems))

@@ -1,8 +1,8 @@
 """Whatever happens, the input stays whole, and no half model appears under the output's name."""
 
+import itertools
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pytest
 from graphs import assert_same, noise, ops, parse
 
 import splitv_onnx as sv
+from splitv_onnx.cli import main
 from splitv_onnx.files import saving
 
 X = noise(2, 64)
@@ -149,66 +150,62 @@ def test_a_model_cache_of_links_is_read(cli):
     assert_works("out.onnx")
 
 
-def run_program(prelude, *words):
-    script = (
-        f"import sys\nfrom splitv_onnx.cli import main\n{prelude}\nsys.exit(main(sys.argv[1:]))"
-    )
-    return subprocess.run(
-        [sys.executable, "-c", script, *words], capture_output=True, text=True, timeout=120
-    )
+def in_a_child(prepare, capfd, *words):
+    """Run the program in a fork, which may be limited or killed. Give its status and errors."""
+    child = os.fork()
+    if not child:
+        status = 99
+        try:
+            prepare()
+            status = main(["convert", "m.onnx", "--target", "custom", "--no-verify", *words])
+        finally:
+            os._exit(status)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), capfd.readouterr().err
 
 
 @posix_only
 @pytest.mark.parametrize(("output", "room"), [("m.onnx", 500), ("out.onnx", 5000)])
-def test_a_full_disk(cli, output, room):
+def test_a_full_disk(cli, capfd, output, room):
+    resource = pytest.importorskip("resource")
     write_model("m.onnx")
     before = snapshot()
-    prelude = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
-    result = run_program(prelude, "convert", "m.onnx", "-o", output, "--target", "custom")
-    assert (result.returncode, result.stderr) == (1, f"error: '{output}': File too large\n")
+    result = in_a_child(
+        lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)), capfd, "-o", output
+    )
+    assert result == (1, f"error: '{output}': File too large\n")
     assert snapshot() == before
 
 
-STRIKE = """
-import os
-steps = 0
-def strike(event, arguments):
-    global steps
-    if event in ("open", "os.rename", "os.remove") and ".partial" in str(arguments[0]):
-        steps += 1
-        if steps == {step}:
-            os.kill(os.getpid(), {signal})
-sys.addaudithook(strike)
-"""
+def strike(number, step):
+    """Send the signal just before the program's `step`th action on a temporary file."""
+    actions = itertools.count(1)
+
+    def hook(event, arguments):
+        is_action = event in ("open", "os.rename", "os.remove") and ".partial" in str(arguments[0])
+        if is_action and next(actions) == step:
+            os.kill(os.getpid(), number)
+
+    def prepare():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.addaudithook(hook)
+
+    return prepare
 
 
 @posix_only
 @pytest.mark.parametrize("output", ["m.onnx", "old.onnx"])
-@pytest.mark.parametrize("number", ["SIGINT", "SIGKILL"])
-def test_a_signal_at_each_step_of_writing(cli, number, output):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_at_each_step_of_writing(cli, capfd, name, output):
     write_model("m.onnx")
     write_model("old.onnx", "old.onnx.data", scale=2)
     before = snapshot()
     for step in range(1, 20):
-        prelude = STRIKE.format(step=step, signal=int(getattr(signal, number)))
-        result = run_program(
-            prelude, "convert", "m.onnx", "-o", output, "--target", "custom", "--no-verify"
-        )
-        assert "Traceback" not in result.stderr
+        result = in_a_child(strike(getattr(signal, name), step), capfd, "-o", output)
+        assert result == ((-9, "") if name == "SIGKILL" else (130, "interrupted\n"))
         if "SplitV" in ops(onnx.load(output, load_external_data=False)):
             break
-        assert result.returncode == (130 if number == "SIGINT" else -9)
         assert snapshot().items() >= before.items()
+        assert name == "SIGKILL" or not list(Path().glob(".*"))
     assert step > 2
     assert_works(output)
     assert_works("m.onnx")
-
-
-@posix_only
-def test_a_polite_kill_leaves_nothing_behind(cli):
-    write_model("m.onnx")
-    before = snapshot()
-    result = run_program(
-        STRIKE.format(step=5, signal=int(signal.SIGTERM)), "convert", "m.onnx", "-o", "out.onnx"
-    )
-    assert (result.returncode, result.stderr, snapshot()) == (130, "interrupted\n", before)

@@ -17,7 +17,7 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.integers import Length, constant_integers, evaluate
 from splitv_onnx.graph.record import Split
-from splitv_onnx.graph.walking import is_op, sole_reader
+from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
 from splitv_onnx.passes.rules.base import (
     FAR,
     Context,
@@ -135,7 +135,7 @@ def _rebuild(b: Builder, overlay: _Overlay, axis: int) -> list[ir.Value]:
 
 def _cancels(value: ir.Value | None, axis: int, sizes: tuple[int, ...], depth: int) -> bool:
     """Tell whether the pieces of this value already exist, further up, with no copy needed."""
-    node = value and value.producer()
+    node = producer_of(value)
     if value is None or node is None or not sole_reader(value) or depth > _MAX_DEPTH or axis < 0:
         return False
     if is_op(node, "Reshape"):

@@ -96,7 +96,8 @@ def _fields(split: Split) -> list[_Field]:
         output = activations[-1].output if activations else linear.output
         concat = sole_reader(output)
         if concat and is_op(concat, "Concat") and concat_axis(concat) == last_axis == split.axis:
-            fields.append(_Field(index, linear, activations, concat, output.uses()[0].idx))
+            ((_, position),) = output.uses()
+            fields.append(_Field(index, linear, activations, concat, position))
     if objection and len(fields) < 2:
         raise objection
     return fields

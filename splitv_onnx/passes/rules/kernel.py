@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.record import Split
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.rules.base import Decline
 
 NAME = "kernel"
@@ -35,6 +35,6 @@ def _is_attention(split: Split, source: ir.Node | None, readers: list[ir.Node]) 
     projection = source.inputs[0] if source and is_op(source, "Reshape") else None
     return (
         len(split.outputs) == 3
-        and is_op(projection and projection.producer(), "Gemm")
+        and is_op(producer_of(projection), "Gemm")
         and all(is_op(reader, "Reshape", "Shape") for reader in readers)
     )

@@ -36,7 +36,7 @@ _WritePart = Callable[[Builder, slice, ir.Value], None]
 
 def apply(node: ir.Node, context: Context) -> bool:
     split = context.split(node)
-    layer = split and _layer_above(split.data)
+    layer = None if split is None else _layer_above(split.data)
     if split is None or layer is None:
         return False
     is_conv = layer.op_type == "Conv"

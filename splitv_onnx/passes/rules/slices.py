@@ -91,7 +91,7 @@ def _sliced(node: ir.Node, data: ir.Value) -> _Window | None:
     steps = _slice_argument(node, "steps", 4, np.ones(starts.size, object))
     if axes is None or steps is None or len({a.shape for a in (starts, ends, axes, steps)}) > 1:
         return None
-    narrowed = []
+    narrowed: list[_Window] = []
     for start, end, axis, step in zip(starts.flat, ends.flat, axes.flat, steps.flat, strict=True):
         if step != 1 or not isinstance(axis, int):
             return None

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from splitv_onnx.graph.editing import set_inputs
 from splitv_onnx.graph.integers import may_hold_rest
 from splitv_onnx.graph.record import Split
-from splitv_onnx.graph.walking import is_op, sole_reader
+from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
 from splitv_onnx.passes.rules.base import Context, Decline, concat_axis, merged_size
 
 
@@ -70,7 +70,7 @@ def _runs(concat: ir.Node, context: Context) -> list[_Run]:
     runs: list[_Run] = []
     axis = concat_axis(concat)
     for value in concat.inputs:
-        split = context.split(value and value.producer())
+        split = context.split(producer_of(value))
         if value is None or split is None or split.axis != axis:
             runs.append(_Run(None, 0, [value]))
             continue

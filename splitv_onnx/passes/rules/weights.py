@@ -21,7 +21,7 @@ def own_weights(value: ir.Value | None) -> Array:
     """Give a constant that a rule may replace. Decline if it is not one, or would be doubled."""
     if value is not None and value.is_initializer() and value.is_graph_input():
         raise Decline("the weights are an input that a caller may override")
-    stored = value and facts.stored_tensor(value)
+    stored = None if value is None else facts.stored_tensor(value)
     if value is not None and stored is not None and not stored.dtype.is_string():
         is_shared = len(value.uses()) + value.is_graph_output() > 1
         if stored.nbytes > _LARGEST_COPY and is_shared:
