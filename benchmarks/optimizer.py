@@ -26,7 +26,7 @@ PEERS: dict[str, Callable[[Any, onnx.ModelProto], onnx.ModelProto]] = {
     "onnxsim": lambda module, model: module.simplify(model)[0],
     "onnxscript.optimizer": lambda module, model: module.optimize(model),
 }
-OURS = {"ours": "standard", "ours + kernel": "custom"}
+OURS = {"ours": "auto", "ours + kernel": "custom"}
 
 
 def peer_models(path: Path) -> dict[str, onnx.ModelProto]:
@@ -50,8 +50,11 @@ def compare(
     models = {"original": original, "original again": original, **peers}
     models |= {name: sv.optimize(original, target, shapes=shapes) for name, target in OURS.items()}
     if any(dim.dim_param for dim in original.graph.input[0].type.tensor_type.shape.dim):
-        models["ours, no --shape"] = sv.optimize(original, "standard")
-    sessions = [timing.timed_session(model, threads=threads) for model in models.values()]
+        models["ours, no --shape"] = sv.optimize(original)
+    sessions = [
+        timing.timed_session(model, threads=threads, with_library="kernel" in name)
+        for name, model in models.items()
+    ]
     expected, *others = (list(running.run(session, feeds).values()) for session in sessions)
     for name, outputs in zip(list(models)[1:], others, strict=True):
         if problem := difference(expected, outputs, 1e-3):

@@ -46,7 +46,7 @@ def verify(
     """Raise VerificationError unless the models agree, and return in words what was checked.
 
     Inputs that are not given are made up, at two shapes where dimensions are dynamic. Outputs
-    must agree bit for bit, or within `tolerance` times their largest value. The default is 0,
+    must agree bit for bit, or within the relative `tolerance`. The default is 0,
     or 1e-4 if the models differ in their arithmetic nodes.
     """
     if tolerance is not None and not tolerance >= 0:
@@ -66,17 +66,35 @@ def verify_or_check(
         objection = _checker_objection(after)
         if objection and not _checker_objection(before):
             raise VerificationError(f"the result fails onnx.checker: {objection}")
+        source, result = Subject(before), Subject(after)
         try:
-            return _compare(Subject(before), Subject(after), inputs, shapes, tolerance)
+            return _compare(source, result, inputs, shapes, tolerance)
         except SourceCannotRun as error:
             if inputs:
                 raise
-            if objection:
-                raise VerificationError(
-                    f"{error}. The result fails onnx.checker too, so nothing could be verified: "
-                    f"{objection}. Pass --no-verify to write it all the same"
-                ) from error
-            return f"not compared: {error}. Checked instead: the result passes onnx.checker"
+            return _check_alone(source, result, objection, error)
+
+
+def _check_alone(source: Subject, result: Subject, objection: str | None, why: Exception) -> str:
+    refusal = _runtime_objection(result)
+    if refusal and not source.faults and not _runtime_objection(source):
+        raise VerificationError(f"the source loads, but the result does not: {refusal}")
+    outcomes = {"passes onnx.checker": objection, "loads in onnxruntime": refusal}
+    passed = [check for check, failure in outcomes.items() if not failure]
+    if not passed:
+        raise VerificationError(
+            f"{why}. The result fails onnx.checker too, so nothing could be verified: "
+            f"{objection}. Pass --no-verify to write it all the same"
+        )
+    return f"not compared: {why}. Checked instead: the result {' and '.join(passed)}"
+
+
+def _runtime_objection(subject: Subject) -> str | None:
+    try:
+        subject.exact_session(with_library=_is_custom(subject))
+    except ModelError as error:
+        return str(error)
+    return None
 
 
 def _checker_objection(model: files.ModelSource) -> str | None:
@@ -107,7 +125,7 @@ def _compare(
     ways = _ways_to_run(after)
     for way, with_library in ways.items():
         _check_outputs(after, with_library, way, cases, tolerance)
-    margin = f"within {tolerance:g} of the largest value" if tolerance else "bit for bit"
+    margin = f"within {tolerance:g} (relative)" if tolerance else "bit for bit"
     tried = " and ".join(running.describe(feeds) for feeds, _ in cases)
     return (
         f"{against} {margin} at {tried}"

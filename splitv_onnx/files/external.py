@@ -12,6 +12,10 @@ from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos
 
 _CHUNK_BYTES = 8 * 2**20
+_OUTSIDE = "which is not a relative path inside the model's folder; put that file beside the model"
+
+_anchored: set[Path] = set()
+"""The files that `anchor` has let in. Any other absolute path came with the model itself."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,10 +82,7 @@ def anchor(tensor: onnx.TensorProto, model_path: Path) -> None:
     # Model caches link both files into one store, so the linked model's folder counts too.
     homes = (model_path.parent.resolve(), model_path.resolve().parent)
     if extent.path.is_absolute() or not any(real.is_relative_to(home) for home in homes):
-        raise ModelError(
-            f"{about}, which is not a relative path inside the model's folder; "
-            "put the data file itself beside the model"
-        )
+        raise ModelError(f"{about}, {_OUTSIDE}")
     if not real.is_file():
         raise ModelError(f"{about}, which is missing; copy that file to '{model_path.parent}'")
     size = real.stat().st_size
@@ -90,15 +91,23 @@ def anchor(tensor: onnx.TensorProto, model_path: Path) -> None:
             f"{about}, which has {size:,} bytes where {extent.offset + extent.length:,} are "
             "needed; the file is truncated or a Git LFS pointer, so fetch it again"
         )
+    _anchored.add(real)
     point_at(tensor, dataclasses.replace(extent, path=real))
+
+
+def refuse_foreign_path(name: str | None, path: Path) -> None:
+    if path.is_absolute() and path not in _anchored:
+        raise ModelError(f"tensor '{name}' keeps its data in '{path}', {_OUTSIDE}")
 
 
 def anchored_extent(tensor: onnx.TensorProto) -> Extent:
     extent = extent_of(tensor)
+    refuse_foreign_path(tensor.name, extent.path)
     if not extent.path.is_absolute():
         raise ModelError(
             f"tensor '{tensor.name}' keeps its data in '{extent.path}', and a model in memory "
-            "does not say in which folder; pass the model's path, or load its external data"
+            "does not say in which folder; pass the model's path, load its external data, or give "
+            "onnx_ir.load an absolute path"
         )
     return extent
 

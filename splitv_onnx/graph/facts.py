@@ -1,12 +1,13 @@
 """What is known of a value before the model runs: its type, its shape, its constant."""
 
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
+from splitv_onnx.files.external import refuse_foreign_path
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.spec import Dim, Shape
 from splitv_onnx.text import one_line
@@ -106,7 +107,7 @@ def is_out_of_reach(tensor: ir.TensorProtocol | None) -> bool:
     return (
         isinstance(tensor, ir.ExternalTensor)
         and not tensor.base_dir
-        and not PurePath(tensor.location).is_absolute()
+        and not Path(tensor.location).is_absolute()
     )
 
 
@@ -114,6 +115,8 @@ def constant_of(value: ir.Value | None) -> npt.NDArray[Any] | None:
     tensor = None if value is None else stored_tensor(value)
     if value is None or tensor is None or is_out_of_reach(tensor):
         return None
+    if isinstance(tensor, ir.ExternalTensor):
+        refuse_foreign_path(value.name, Path(tensor.location))
     try:
         return tensor.numpy()
     except (AssertionError, OSError, TypeError, ValueError) as error:

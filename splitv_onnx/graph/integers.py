@@ -39,9 +39,13 @@ class Length:
         return self + -other if isinstance(other, int) else NotImplemented
 
     def measures(self, tensor: ir.Value, axis: int) -> bool:
-        """Tell whether this is that dimension, leaving the offset aside."""
-        if self.tensor is tensor and self.axis == facts.front_axis(tensor, axis):
-            return True
+        """Tell whether this is that dimension, leaving the offset aside.
+
+        Equal names are no proof: nothing checks them, and exporters reuse them freely.
+        """
+        return self.tensor is tensor and self.axis == facts.front_axis(tensor, axis)
+
+    def is_named_like(self, tensor: ir.Value, axis: int) -> bool:
         name = facts.dim_of(self.tensor, self.axis)
         return name is not None and name == facts.dim_of(tensor, axis)
 

@@ -10,7 +10,11 @@ _ROUNDINGS = 16
 
 
 def difference(expected: Any, actual: Any, tolerance: float) -> str | None:
-    """Describe the first difference, if any. The tolerance scales with the largest value."""
+    """Describe the first difference, if any.
+
+    The tolerance is relative to each element's magnitude plus the mean one, since a sum that
+    nearly cancels still carries the rounding of its terms.
+    """
     if isinstance(expected, dict) and isinstance(actual, dict) and list(expected) == list(actual):
         expected, actual = list(expected.values()), list(actual.values())
     if isinstance(expected, list) and isinstance(actual, list):
@@ -42,9 +46,11 @@ def _mismatches(expected: Any, actual: Any, tolerance: float) -> Any:
         return wrong
     wrong &= ~(np.isnan(expected) & np.isnan(actual))
     if tolerance:
-        precision = float(ml_dtypes.finfo(expected.dtype).eps)
+        precision = float(ml_dtypes.finfo(expected.dtype).eps)  # type: ignore[no-untyped-call]
         expected, actual = expected.astype(np.float64), actual.astype(np.float64)
-        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
-        with np.errstate(invalid="ignore"):
-            wrong &= ~(np.abs(expected - actual) <= max(tolerance, _ROUNDINGS * precision) * scale)
+        is_finite = np.isfinite(expected)
+        with np.errstate(invalid="ignore", over="ignore"):
+            typical = np.abs(expected[is_finite]).sum() / max(1, is_finite.sum())
+            allowed = max(tolerance, _ROUNDINGS * precision) * (np.abs(expected) + typical)
+            wrong &= ~(is_finite & (np.abs(expected - actual) <= allowed))
     return wrong

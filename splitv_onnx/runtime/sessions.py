@@ -37,7 +37,6 @@ def session(
     The default provider is the CPU. One that cannot be used raises UnavailableError, where
     onnxruntime alone would fall back to the CPU. The library is registered on `sess_options`.
     """
-    _refuse_twins(model)
     return open_session(model, providers, sess_options, with_library=True)
 
 
@@ -53,9 +52,11 @@ def open_session(
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
     proto = files.as_proto(model)
     _refuse_fatal_nodes(proto)
+    options = options or runtime.SessionOptions()
+    if options.graph_optimization_level != runtime.GraphOptimizationLevel.ORT_DISABLE_ALL:
+        _refuse_twins(proto)
     is_custom = holds_splitv(proto)
     _check_providers(names, needs_kernel=with_library and is_custom)
-    options = options or runtime.SessionOptions()
     if with_library and library.find_library():
         _register(options)
     elif is_custom:
@@ -116,11 +117,11 @@ def _refuse_fatal_nodes(model: onnx.ModelProto) -> None:
             )
 
 
-def _refuse_twins(model: files.ModelSource) -> None:
+def _refuse_twins(model: onnx.ModelProto) -> None:
     """Catch the one fault on which onnxruntime gives wrong data instead of an error."""
     sizeless_counts = {
         len(node.output)
-        for node in protos.nodes(files.as_proto(model))
+        for node in protos.nodes(model)
         if node.op_type == "Split" and len(node.input) == 1
         if all(attribute.name == "axis" for attribute in node.attribute)
     }

@@ -30,12 +30,15 @@ class Spread:
 
 
 def timed_session(
-    model: files.ModelSource, providers: Sequence[str] | None = None, threads: int | None = None
+    model: files.ModelSource,
+    providers: Sequence[str] | None = None,
+    threads: int | None = None,
+    with_library: bool = True,
 ) -> Any:
     options = quiet_options(threads)
     # Otherwise one session's idle threads spin through the next one's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return sessions.session(model, providers, sess_options=options)
+    return sessions.open_session(model, providers, options, with_library=with_library)
 
 
 def interleave(contenders: Sequence[Any], feeds: Feeds, seconds: float) -> Any:

@@ -139,6 +139,15 @@ def test_data_outside_the_folder_is_refused(cli, tmp_path, monkeypatch, how, com
     assert (status, "inside the model's folder" in err) == (1, True)
 
 
+@pytest.mark.parametrize("load", [ir.load, lambda path: onnx.load(path, load_external_data=False)])
+def test_an_absolute_path_in_a_model_in_memory_is_refused(cli, tmp_path, load):
+    write_model("in/m.onnx")
+    Path("secret.bin").write_bytes(W.tobytes())
+    point_weights_at("in/m.onnx", str(tmp_path / "secret.bin"))
+    with pytest.raises(sv.ModelError, match="inside the model's folder"):
+        sv.session(load("in/m.onnx"))
+
+
 @posix_only
 def test_a_model_cache_of_links_is_read(cli):
     write_model("store/m.onnx")

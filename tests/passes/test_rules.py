@@ -174,13 +174,30 @@ def test_sizes_computed_from_another_tensor_are_not_the_rest():
 
 def test_a_split_by_the_lengths_of_what_was_joined():
     source = graph(
-        f"""p = Neg(x) q = Neg(o) c = {CAT} (p, q) n = Shape <start = 1> (x) m = Shape <start = 1> (o)
+        f"""p = Neg(x) q = Neg(o) c = {CAT} (p, q) n = Shape <start = 1> (p) m = Shape <start = 1> (q)
         s = Concat <axis = 0> (n, m) """
         + cut("y, z", data="c"),
         "y z",
         "float[2, n] x, float[2, m] o",
     )
     assert ops(optimized(source, (2, 6))[0]) == {"Neg": 2}
+
+
+def test_dimensions_of_one_name_are_not_taken_for_equal():
+    source = graph(
+        f"""c = {CAT} (x, o) n = Shape <start = 1> (x) m = Shape <start = 1> (o)
+        s = Concat <axis = 0> (m, n) """
+        + cut("y, z", data="c"),
+        "y z",
+        "float[2, dynamic] x, float[2, dynamic] o",
+    )
+    assert_equivalent(source, sv.optimize(source), {"x": noise(2, 3), "o": noise(2, 5)})
+
+
+def test_a_scaling_that_onnxruntime_fuses_is_not_hoisted():
+    body = cut("a, b") + "p = Mul(a, k) q = Mul(b, k) y = MatMul(p, w) z = MatMul(q, w)"
+    source = graph(body, "y z", s=[3, 3], k=np.float32(2), w=noise(3, 3))
+    assert "folds this scaling" in reasons(optimized(source, (2, 6), atol=1e-5)[1], "hoist")
 
 
 def test_a_detector_head():

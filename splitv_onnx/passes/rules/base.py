@@ -72,7 +72,7 @@ class Context:
 class Rule:
     name: str
     apply: Callable[[ir.Node, Context], bool]
-    """Rewrite at this node and return True, or return False, or raise Decline."""
+    """Rewrite at this node and return True. Else return False or raise Decline, with no node made."""
     can_lose: bool = False
     """Whether it makes some models slower, and so weighs the shapes."""
     regroups: bool = False

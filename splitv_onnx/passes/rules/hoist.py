@@ -27,9 +27,6 @@ def apply(node: ir.Node, context: Context) -> bool:
     if not last:
         return False
     results = [step.outputs[0] for step in last]
-    is_scaling = is_op(last[0], "Mul", "Div") and len(b.nodes) == 1
-    if is_scaling and any(is_op(sole_reader(result), "MatMul") for result in results):
-        raise Decline("onnxruntime folds this scaling into the MatMul after it")
     inherit(b.split(whole, axis_of(split), split.sizes, results), node)
     context.editor.insert(b, node)
     context.editor.prune(last)
@@ -47,6 +44,9 @@ def _hoist_activation(b: Builder, split: Split, whole: ir.Value) -> list[ir.Node
         if step is None or step.signature() != signature:
             return []
         last.append(step.nodes[-1])
+    is_scaling = is_op(first.nodes[0], "Mul", "Div")
+    if is_scaling and any(is_op(sole_reader(node.outputs[0]), "MatMul") for node in last):
+        raise Decline("onnxruntime folds this scaling into the MatMul after it")
     first.replay(b, split.data, whole)
     return last
 

@@ -45,7 +45,7 @@ def apply(node: ir.Node, context: Context) -> bool:
     result, write_part = _read_conv(layer) if is_conv else _read_matmul(layer)
     chain = activations_after(result)
     if (chain[-1].output if chain else result) is not split.data or not sole_reader(split.data):
-        raise Decline("the layer's whole output has other readers")
+        raise Decline("the layer's output has other readers, or more than activations follow it")
     sizes = fixed_sizes(split)
     _check_worth(split, layer, sizes, context)
     b = context.editor.builder(node)

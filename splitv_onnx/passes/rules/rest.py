@@ -26,9 +26,11 @@ def apply(node: ir.Node, context: Context) -> bool:
         return False
     dynamic = [size for size in elements.flat if isinstance(size, Length)]
     sizes = [spec.REST if isinstance(size, Length) else size for size in elements.flat]
+    axis = axis_of(split)
     is_rest = (
         len(dynamic) == 1 == sum(size < 0 for size in sizes)
-        and dynamic[0].measures(split.data, axis_of(split))
+        # A name is enough here: were the lengths to differ, the split would fail as it stands.
+        and (dynamic[0].measures(split.data, axis) or dynamic[0].is_named_like(split.data, axis))
         and dynamic[0].offset == -spec.explicit_total(sizes)
     )
     if not is_rest or len(sizes) != len(split.outputs):
