@@ -6,6 +6,7 @@ initializers and metadata, needs the weights in memory, and does not say which n
 
 import functools
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx import helper
@@ -145,7 +146,13 @@ def _alone(node: ir.Node, opset: int) -> onnx.ModelProto:
         copy.input.append(f"in_{index}" if value else "")
         stored = value and facts.stored_tensor(value)
         array = facts.constant_of(value) if stored and stored.size <= _LARGEST_ARGUMENT else None
-        if array is not None:
+        if array is not None and array.dtype == np.int64:
+            # From raw bytes, older converters read an empty list of axes, and say nothing.
+            tensor = helper.make_tensor(
+                f"in_{index}", onnx.TensorProto.INT64, array.shape, array.ravel()
+            )
+            graph.initializer.append(tensor)
+        elif array is not None:
             graph.initializer.append(onnx.numpy_helper.from_array(array, f"in_{index}"))
         elif value is not None:
             graph.input.append(_describe(f"in_{index}", value))

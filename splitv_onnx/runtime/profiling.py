@@ -1,7 +1,7 @@
 """What onnxruntime really ran, from its own profiler."""
 
 import dataclasses
-import json
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +12,11 @@ from splitv_onnx.runtime import sessions
 from splitv_onnx.runtime.subject import quiet_options
 
 _T = TypeVar("_T")
+_EVENT = re.compile(
+    r'"dur" :(?P<duration>\d+),.*?"name" :"(?P<node>.*)_kernel_time","args" : '
+    r'(?=.*"op_name" : "(?P<op_type>[^"]*)")(?=.*"provider" : "(?P<provider>[^"]*)")',
+    re.DOTALL,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,13 +47,10 @@ def profile(
 
 
 def _calls(trace: str) -> list[KernelCall]:
-    calls = []
-    for line in trace.splitlines():
-        # Each event has a line. Older versions do not escape node names, so those are cut out.
-        head, mark, tail = line.rpartition('_kernel_time","args" : ')
-        if mark:
-            details = json.loads(tail.rstrip(",")[:-1], strict=False)
-            timing, _, node = head.partition(',"name" :"')
-            duration = json.loads(timing + "}")["dur"]
-            calls.append(KernelCall(node, details["op_name"], details["provider"], duration))
-    return calls
+    # Older versions do not escape node names, so the trace is not always JSON.
+    events = (_EVENT.search(event) for event in trace.split('\n{"cat" : '))
+    return [
+        KernelCall(event["node"], event["op_type"], event["provider"], int(event["duration"]))
+        for event in events
+        if event
+    ]

@@ -1,5 +1,5 @@
 import pytest
-from graphs import OPSETS, assert_equivalent, noise, parse
+from graphs import ONNX_LOWERS, OPSETS, assert_equivalent, noise, parse
 
 import splitv_onnx as sv
 
@@ -22,7 +22,7 @@ OLD = """g (float[2, 6, 2] x) => (float[2, 2, 2] s, float[2, 2] m, float[2, 4, 2
 }"""
 
 
-@pytest.mark.parametrize("opset", [11, 12, 13, 17, 21])
+@pytest.mark.parametrize("opset", [11, 12, 13, 17, 21] if ONNX_LOWERS else [17, 21])
 def test_down_and_up_from_18(opset):
     source = parse(NEW)
     source.graph.node[1].metadata_props.add(key="layer", value="head")
