@@ -29,7 +29,7 @@ void CopyUnplanned(const Split& split) {
 Engine Engine::Tuned(const Kernels& kernels) {
   const std::size_t known = ThisProcessor().cache_bytes;
   const std::size_t cache = known == 0 ? kLargestUsefulCache : std::min(known, kLargestUsefulCache);
-  return {&kernels, {kTaskBytes, cache / 3}};
+  return {&kernels, {kTaskBytes, cache / 2}};
 }
 
 void Engine::Run(const Split& split, const ParallelFor& parallel_for) const {

@@ -14,6 +14,8 @@ constexpr std::size_t kTileBytes = 65536;
 constexpr std::size_t kLargestTile = 524288;
 constexpr std::size_t kRunBytes = 1024;
 constexpr std::size_t kShortestRun = 256;
+// Many narrow pieces read each line again and again, and gain from the first level.
+constexpr std::size_t kRereadTileBytes = 24576;
 // While one streamed tile goes out the next comes in, and both should fit the first level.
 constexpr std::size_t kStreamedTileBytes = 16384;
 
@@ -52,14 +54,20 @@ Traversal ChooseTraversal(const Split& split, std::size_t narrowest, const Limit
   const bool few = split.pieces.size() <= kMostDealtPieces;
   if (few && narrowest > kCacheLine && split.row_bytes < 2 * kMemcpyRun) return Traversal::kRows;
   // Where all of it is sure to be in the cache, asking only costs time.
-  const bool ahead = !few && split.row_bytes >= kLongRow && bytes > limits.cache_bytes / 3 * 2;
+  const bool ahead = !few && split.row_bytes >= kLongRow && bytes > limits.cache_bytes / 5 * 2;
   return ahead ? Traversal::kTilesAhead : Traversal::kTiles;
+}
+
+std::size_t TileBytes(const Split& split, std::size_t narrowest, bool streamed) {
+  if (streamed) return kStreamedTileBytes;
+  const bool reread = split.pieces.size() > kPermutePieces && narrowest <= kCacheLine / 2;
+  return reread ? kRereadTileBytes : kTileBytes;
 }
 
 void ChooseTile(const Split& split, std::size_t narrowest, Tiling& tiling) {
   const std::size_t stride = split.row_bytes;
   const bool streamed = tiling.traversal == Traversal::kTilesStreamed;
-  std::size_t rows = std::max({(streamed ? kStreamedTileBytes : kTileBytes) / stride,
+  std::size_t rows = std::max({TileBytes(split, narrowest, streamed) / stride,
                                std::min(kRunBytes / narrowest, kLargestTile / stride),
                                DivideUp(kShortestRun, narrowest)});
   if (narrowest < kCacheLine && stride > kCacheLine) {

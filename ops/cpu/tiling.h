@@ -16,7 +16,7 @@ inline constexpr std::size_t kStagedRows = 128;
 
 struct Limits {
   std::size_t task_bytes;   // the least work that is worth handing to another thread
-  std::size_t cache_bytes;  // the largest tensor that the cache holds with its outputs and theirs
+  std::size_t cache_bytes;  // the largest tensor that the cache holds together with its outputs
 };
 
 enum class Traversal : std::uint8_t {

@@ -72,9 +72,9 @@ def test_random_splits(node, isa):
         (701, [700, 130, 65]),
         (1, [700_001, 5, 400_000]),
         (1_001, [4, 12, 16, 32] * 125),
-        (500_001, [3] * 8),  # these three are past the cache
+        (750_001, [3] * 8),  # these three are past the cache
         (12_001, [1, 100, 900, 1024]),
-        (2, [5_000_001, 1, 1_000_000]),
+        (2, [8_000_001, 1, 1_000_000]),
     ],
     ids=lambda value: str(value)[:20],
 )
