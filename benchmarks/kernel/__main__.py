@@ -24,7 +24,7 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, os.cpu_count() or 1}))
-    parser.add_argument("--rounds", type=int, default=9, help="samples of each contestant")
+    parser.add_argument("--rounds", type=int, default=7, help="samples of each contestant")
     parser.add_argument("--only", default="", help="time the cases whose name holds this text")
     parser.add_argument(
         "--against", nargs="+", default=[], metavar="LIBRARY", help="other builds of the kernel"

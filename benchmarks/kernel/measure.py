@@ -27,6 +27,7 @@ class Result(TypedDict):
     series: str
     swept: int
     threads: int
+    disturbed: bool
     times: dict[str, Timing]
 
 
@@ -63,11 +64,13 @@ def measure(
         runs[name]()
         if not buffers.hold_the_split():
             raise RuntimeError(f"{name} gave wrong data on {case.name}")
+    times, disturbed = time_all(runs, rounds, threads)
     return {
         "suite": suite,
         "name": case.name,
         "series": case.series,
         "swept": case.swept,
         "threads": threads,
-        "times": time_all(runs, rounds, threads),
+        "disturbed": disturbed,
+        "times": times,
     }

@@ -46,7 +46,9 @@ def _table(results: list[Result]) -> list[str]:
     ]
     for series, members in itertools.groupby(results, lambda result: result["series"]):
         group = list(members)
-        lines += [_line([r["name"], f"{r['times'][base]['us']:.1f}", *figures([r])]) for r in group]
+        for result in group:
+            label = result["name"] + (" (disturbed)" if result["disturbed"] else "")
+            lines.append(_line([label, f"{result['times'][base]['us']:.1f}", *figures([result])]))
         if len(group) > 1 and not group[0]["swept"]:
             lines.append(_line([f"**{series}, geometric mean**", "", *figures(group)]))
     return lines

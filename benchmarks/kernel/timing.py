@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import TypeAlias, TypedDict
 
 SAMPLE_SECONDS = 0.004
-POLL_SECONDS = 0.002
-MOST_POLLS = 150
-QUIET = 0.2  # cores
-MOST_TRIES = 5
+POLL_SECONDS = 0.011  # a running thread is charged only at clock ticks, up to 10 ms apart
+MOST_POLLS = 50
+QUIET = 0.1  # cores
+MOST_TRIES = 3
 
 Runs: TypeAlias = dict[str, Callable[[], object]]
 
@@ -31,7 +31,7 @@ def _wait_for_idle_threads() -> None:
     for _ in range(MOST_POLLS):
         before = time.process_time()
         time.sleep(POLL_SECONDS)
-        if time.process_time() - before < POLL_SECONDS / 4:
+        if time.process_time() - before < POLL_SECONDS / 10:
             return
 
 
@@ -62,11 +62,11 @@ def _seconds_per_call(run: Callable[[], object]) -> float:
 
 
 def _foreign_seconds() -> float:
-    """The processor time that other processes have used so far, where the system tells."""
+    """The processor time that other processes and virtual machines have taken so far."""
     if sys.platform != "linux":
         return 0.0
-    user, nice, system = map(int, Path("/proc/stat").read_text().split(maxsplit=4)[1:4])
-    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - time.process_time()
+    user, nice, system, *_, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return (user + nice + system + stolen) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
 def _round(runs: Runs, threads: int) -> tuple[float, dict[str, float]]:
@@ -82,14 +82,15 @@ def _round(runs: Runs, threads: int) -> tuple[float, dict[str, float]]:
     return (_foreign_seconds() - foreign) / (time.perf_counter() - start), samples
 
 
-def time_all(runs: Runs, rounds: int, threads: int) -> dict[str, Timing]:
-    """Rounds that other processes disturbed are made up for, within a limit."""
+def time_all(runs: Runs, rounds: int, threads: int) -> tuple[dict[str, Timing], bool]:
+    """Disturbed rounds are made up for, within a limit. The flag says that most still were."""
     done: list[tuple[float, dict[str, float]]] = []
     with _workers_off_this_core():
         while sum(busy < QUIET for busy, _ in done) < rounds and len(done) < MOST_TRIES * rounds:
             done.append(_round(runs, threads))
     quietest = sorted(done, key=lambda result: result[0])[:rounds]
-    return {name: _summarise([samples[name] for _, samples in quietest]) for name in runs}
+    times = {name: _summarise([samples[name] for _, samples in quietest]) for name in runs}
+    return times, quietest[rounds // 2][0] >= QUIET
 
 
 def _summarise(seconds: list[float]) -> Timing:
