@@ -17,7 +17,7 @@ from splitv_onnx.runtime.comparison import difference
 
 Run: TypeAlias = Callable[[Feeds], Sequence[Array]]
 
-# The largest difference allowed, as a share of an output's largest value, by the coarsest type.
+# The relative difference allowed, by the coarsest type in the model.
 _TOLERANCES = {onnx.TensorProto.BFLOAT16: 5e-2, onnx.TensorProto.FLOAT16: 1e-2}
 _DEFAULT_TOLERANCE = 1e-3
 _SKIP = "Pass verify=False to export without this check"
