@@ -20,7 +20,7 @@ class Tensor:
         self.array: npt.NDArray[Any] = np.empty(shape, dtype)
         if self.array.size:
             memory = (ctypes.c_byte * self.array.nbytes).from_address(self.value.data_ptr())
-            self.array = np.frombuffer(memory, dtype).reshape(shape)
+            self.array = np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 class Buffers:
