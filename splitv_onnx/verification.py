@@ -22,6 +22,8 @@ from splitv_onnx.runtime.subject import RUNS_AS_WRITTEN, Subject
 from splitv_onnx.text import one_line
 
 REGROUPED_TOLERANCE = 1e-4
+_MOST_INLINED = 500
+"""Past this many splits, onnxruntime takes far longer to inline the fallback than all the rest."""
 _SUMMING_OPS = ("Conv", "Gemm", "MatMul")
 _APPROXIMATE_OPS = (
     *("Cos", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "Log", "Mish", "Pow"),
@@ -56,17 +58,17 @@ def verify(
 
 def verify_or_check(
     before: files.ModelSource,
-    after: files.ModelSource,
+    result: Subject,
     inputs: Feeds | None,
     shapes: Shapes | None,
     tolerance: float | None,
 ) -> str:
     """Verify a rewrite. If its source cannot run, check what can be checked and say so."""
     with progress.step("verifying"):
-        objection = _checker_objection(after)
+        objection = _checker_objection(result.source)
         if objection and not _checker_objection(before):
             raise VerificationError(f"the result fails onnx.checker: {objection}")
-        source, result = Subject(before), Subject(after)
+        source = Subject(before)
         try:
             return _compare(source, result, inputs, shapes, tolerance)
         except SourceCannotRun as error:
@@ -130,7 +132,7 @@ def _compare(
     return (
         f"{against} {margin} at {tried}"
         + (" (no second shape ran)" if is_short else "")
-        + (f", on {' and on '.join(ways)}" if len(ways) > 1 else "")
+        + (f", on {' and on '.join(ways)}" if _is_custom(after) else "")
     )
 
 
@@ -205,7 +207,8 @@ def _ways_to_run(after: Subject) -> dict[str, bool]:
     ways = {}
     if _is_custom(after) and library.find_library():
         ways["the kernel"] = True
-    if not ways or any(function.domain == DOMAIN for function in after.model.functions.values()):
+    has_fallback = any(function.domain == DOMAIN for function in after.model.functions.values())
+    if not ways or (has_fallback and len(after.found) <= _MOST_INLINED):
         ways["stock onnxruntime"] = False
     return ways
 

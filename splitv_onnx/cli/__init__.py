@@ -1,6 +1,7 @@
 """The `splitv-onnx` program. Exit 0 is success, 1 a fault or a failure, 2 a wrong call."""
 
 import contextlib
+import gc
 import io
 import logging
 import os
@@ -86,6 +87,9 @@ def _program_settings() -> Iterator[None]:
         noisy = logging.getLogger("onnx_ir")
         stack.callback(noisy.setLevel, noisy.level)
         noisy.setLevel(logging.CRITICAL)
+        # A large graph is millions of long-lived objects, which the collector would scan often.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(500_000, 20)
         if threading.current_thread() is threading.main_thread():
             # A polite kill unwinds like Ctrl-C, so that no temporary file stays behind.
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)

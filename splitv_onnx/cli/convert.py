@@ -31,12 +31,11 @@ def execute(options: argparse.Namespace) -> int:
     given = inputs.read(options, model)
     is_moving = options.opset not in (None, standard_opset(model.opset_imports))
     with progress.step("converting"):
-        result = files.to_proto(step(model).model)
-    del model
+        step(model)
     for change in step.changes or ["nothing to change"]:
         say(change)
     # Another opset may mean another kernel for an op, which may round otherwise.
-    rewriting.verify_and_save(result, options, given, REGROUPED_TOLERANCE if is_moving else 0.0)
+    rewriting.verify_and_save(model, options, given, REGROUPED_TOLERANCE if is_moving else 0.0)
     return 0
 
 

@@ -34,9 +34,8 @@ def execute(options: argparse.Namespace) -> int:
         measure=options.measure,
     )
     with progress.step("optimizing"):
-        result = files.to_proto(step(model).model)
-    del model
+        step(model)
     print(step.report)
     regroups = any(rule.regroups and rule.name in step.report.fired for rule in RULES)
-    rewriting.verify_and_save(result, options, (arrays, shapes), REGROUPED_TOLERANCE * regroups)
+    rewriting.verify_and_save(model, options, (arrays, shapes), REGROUPED_TOLERANCE * regroups)
     return 0

@@ -3,12 +3,13 @@
 import argparse
 from pathlib import Path
 
-import onnx
+import onnx_ir as ir
 
-from splitv_onnx import files
+from splitv_onnx import files, progress
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.runtime.feeds import Feeds, Shapes
+from splitv_onnx.runtime.subject import Subject
 from splitv_onnx.verification import verify_or_check
 
 
@@ -22,7 +23,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def verify_and_save(
-    result: onnx.ModelProto,
+    result: ir.Model,
     options: argparse.Namespace,
     given: tuple[Feeds, Shapes],
     tolerance: float | None,
@@ -32,8 +33,10 @@ def verify_and_save(
 
     def check(draft: Path) -> None:
         nonlocal verdict
-        verdict = verify_or_check(source, draft, *given, tolerance)
+        verdict = verify_or_check(source, Subject(draft, result), *given, tolerance)
 
-    data = files.save(result, output, source=source, check=None if options.no_verify else check)
+    with progress.step("preparing to write"):
+        proto = files.to_proto(result)
+    data = files.save(proto, output, source=source, check=None if options.no_verify else check)
     say(verdict)
     say(f"wrote {output}" + (f" and {data}" if data else ""))

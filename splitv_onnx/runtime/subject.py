@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import onnx
+import onnx_ir as ir
 
 from splitv_onnx import files
 from splitv_onnx.errors import ModelError
@@ -35,8 +36,12 @@ def quiet_options(threads: int | None = None) -> Any:
 
 
 class Subject:
-    def __init__(self, source: files.ModelSource) -> None:
+    def __init__(self, source: files.ModelSource, just_written: ir.Model | None = None) -> None:
+        """`just_written` is the source as a pass has left it, which spares analysing it again."""
         self.source = source
+        if just_written is not None:
+            self.model, self.found = just_written, survey.read_all(just_written)
+            return
         self.model = files.load(source)
         with ir_versions.constants_apart_from_inputs(self.model):
             self.found = survey.analyse(self.model)

@@ -29,7 +29,7 @@ from splitv_onnx.passes.rules.weights import Linear, read_linear, write_linear
 
 CAVEAT = "group-matmuls: a NaN or an infinity in one piece now reaches the others of its group"
 
-_BUDGETS = ((8, 8192), (1024, 4096))
+_BUDGETS = ((8, 8192), (128, 4096))
 """The most weights that a block may have, by the most rows that it sees."""
 _BUDGET_AT_ANY_BATCH = 2048
 
