@@ -1,6 +1,7 @@
 """`verify`: run two models on the same inputs, and raise if they differ."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections import Counter
 from typing import Any
@@ -30,7 +31,14 @@ _APPROXIMATE_OPS = (
     *("Reciprocal", "Selu", "Sigmoid", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh"),
 )
 
-_Case = tuple[Feeds, dict[str, Any]]
+_Interface = tuple[list[str], list[str]]
+
+
+@dataclasses.dataclass
+class _Expectation:
+    interface: _Interface
+    cases: list[tuple[Feeds, dict[str, Any]]]
+    lacks_second_shape: bool
 
 
 class SourceCannotRun(VerificationError):
@@ -57,7 +65,7 @@ def verify(
 
 
 def verify_or_check(
-    before: files.ModelSource,
+    source: Subject,
     result: Subject,
     inputs: Feeds | None,
     shapes: Shapes | None,
@@ -66,9 +74,8 @@ def verify_or_check(
     """Verify a rewrite. If its source cannot run, check what can be checked and say so."""
     with progress.step("verifying"):
         objection = _checker_objection(result.source)
-        if objection and not _checker_objection(before):
+        if objection and not _checker_objection(source.source):
             raise VerificationError(f"the result fails onnx.checker: {objection}")
-        source = Subject(before)
         try:
             return _compare(source, result, inputs, shapes, tolerance)
         except SourceCannotRun as error:
@@ -93,7 +100,7 @@ def _check_alone(source: Subject, result: Subject, objection: str | None, why: E
 
 def _runtime_objection(subject: Subject) -> str | None:
     try:
-        subject.exact_session(with_library=_is_custom(subject))
+        subject.exact_session(with_library=True)
     except ModelError as error:
         return str(error)
     return None
@@ -115,7 +122,6 @@ def _compare(
     shapes: Shapes | None,
     tolerance: float | None,
 ) -> str:
-    _check_interfaces(before.model, after.model)
     for fault in after.faults:
         if fault.code == TWINS:  # It shows only with onnxruntime's rewrites on.
             raise VerificationError(f"the second model has a fault: {fault.cause}")
@@ -123,27 +129,27 @@ def _compare(
         is_same = _arithmetic(before.model) == _arithmetic(after.model)
         tolerance = 0.0 if is_same else REGROUPED_TOLERANCE
     reference, against = _reference(before)
-    cases, is_short = _expected_outputs(before, after, reference, inputs, shapes)
+    expected = _expectation(before, after, reference, inputs, shapes)
     ways = _ways_to_run(after)
     for way, with_library in ways.items():
-        _check_outputs(after, with_library, way, cases, tolerance)
+        _check_outputs(after, with_library, way, expected, tolerance)
     margin = f"within {tolerance:g} (relative)" if tolerance else "bit for bit"
-    tried = " and ".join(running.describe(feeds) for feeds, _ in cases)
+    tried = " and ".join({running.describe(feeds): None for feeds, _ in expected.cases})
     return (
         f"{against} {margin} at {tried}"
-        + (" (no second shape ran)" if is_short else "")
+        + (" (no second shape ran)" if expected.lacks_second_shape else "")
         + (f", on {' and on '.join(ways)}" if _is_custom(after) else "")
     )
 
 
-def _check_interfaces(before: ir.Model, after: ir.Model) -> None:
-    def required(model: ir.Model) -> list[str | None]:
-        return [value.name for value in model.graph.inputs if not value.is_initializer()]
-
-    outputs = ([value.name for value in model.graph.outputs] for model in (before, after))
-    for what, (old, new) in {"inputs": map(required, (before, after)), "outputs": outputs}.items():
+def _check_interface(expected: _Interface, session: Any) -> None:
+    for what, old, new in zip(("inputs", "outputs"), expected, _interface(session), strict=True):
         if old != new:
             raise VerificationError(f"the {what} differ: {one_line(old)} became {one_line(new)}")
+
+
+def _interface(session: Any) -> _Interface:
+    return [x.name for x in session.get_inputs()], [y.name for y in session.get_outputs()]
 
 
 def _arithmetic(model: ir.Model) -> tuple[object, ...]:
@@ -172,13 +178,12 @@ def _reference(before: Subject) -> tuple[Subject, str]:
     )
 
 
-def _expected_outputs(
+def _expectation(
     before: Subject, after: Subject, reference: Subject, inputs: Feeds | None, shapes: Shapes | None
-) -> tuple[list[_Case], bool]:
-    """Run the reference. Also tell whether a second shape was wanted and not found."""
+) -> _Expectation:
     chosen = before.feed_maker(inputs, shapes, after)
     try:
-        session = reference.exact_session(with_library=_is_custom(reference))
+        session = reference.exact_session(with_library=True)
         cases = list(itertools.islice(running.working_feeds(session, chosen), 2))
     except (ModelError, UsageError) as error:
         raise SourceCannotRun(f"the source cannot run: {error}") from error
@@ -192,10 +197,13 @@ def _expected_outputs(
             tried = running.describe(cases[0][0])
             cases += itertools.islice((c for c in others if running.describe(c[0]) != tried), 1)
         is_short = is_short and len(cases) < 2
+    if flipped := chosen.with_flags_flipped(cases[0][0]):
+        with contextlib.suppress(ModelError):
+            cases.append((flipped, running.run(session, flipped)))
     if reference.is_random:  # Failed attempts have used up draws.
-        session = reference.exact_session(with_library=_is_custom(reference))
+        session = reference.exact_session(with_library=True)
         cases = [(feeds, running.run(session, feeds)) for feeds, _ in cases]
-    return cases, is_short
+    return _Expectation(_interface(session), cases, is_short)
 
 
 def _is_custom(subject: Subject) -> bool:
@@ -214,11 +222,12 @@ def _ways_to_run(after: Subject) -> dict[str, bool]:
 
 
 def _check_outputs(
-    after: Subject, with_library: bool, way: str, cases: list[_Case], tolerance: float
+    after: Subject, with_library: bool, way: str, expectation: _Expectation, tolerance: float
 ) -> None:
     try:
         session = after.exact_session(with_library)
-        for feeds, expected in cases:
+        _check_interface(expectation.interface, session)
+        for feeds, expected in expectation.cases:
             for name, actual in running.run(session, feeds).items():
                 if problem := difference(expected[name], actual, tolerance):
                     at = running.describe(feeds)

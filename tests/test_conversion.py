@@ -200,3 +200,16 @@ def test_passes_compose_with_those_of_onnx_ir():
     assert pipeline(model).modified
     assert sizes_in(model) == [(1, 1, -1, 2), (1, -1)]
     assert not pipeline(model).modified
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_function_of_an_older_opset_whose_sizes_are_optional(target):
+    source = parse(
+        """g (float[n] x) => (float[?] a, float[?] b) <int64[2] s = {2, 4}> {
+          a = local.Tail(x) b = local.Tail(x, s) }
+        <domain: "local", opset_import: ["" : 13]>
+        Tail (z, sizes) => (w) { v, w = Split(z, sizes) }""",
+        17,
+        imports=', "local" : 1',
+    )
+    assert_gives(sv.convert(source, target), {"x": noise(6)}, [noise(6)[3:], noise(6)[2:]])

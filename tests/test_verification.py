@@ -63,3 +63,21 @@ def test_nothing_passes_for_verified_when_the_source_cannot_run():
     broken = model("y = Reshape(x, s)", s=[7, 11])
     with pytest.raises(sv.VerificationError, match="cannot run"):
         sv.verify(broken, broken)
+
+
+def test_both_branches_of_a_flag_are_run():
+    def branching(first, second):
+        return parse(
+            f"""g (float[4] x, bool k) => (float[4] y) {{
+              y = If (k) <then_branch = p () => (float[4] r) {{ r = {first}(x) }},
+                          else_branch = q () => (float[4] r) {{ r = {second}(x) }}> }}"""
+        )
+
+    for other in (branching("Abs", "Neg"), branching("Neg", "Abs")):
+        with pytest.raises(sv.VerificationError, match="differ"):
+            sv.verify(branching("Neg", "Neg"), other)
+
+
+def test_optional_inputs_are_made_up_at_their_shape():
+    source = parse("g (optional(float[2, 4]) x) => (float[2, 4] y) { y = OptionalGetElement(x) }")
+    assert "x=[2, 4]" in sv.verify(source, source)

@@ -9,7 +9,7 @@ from splitv_onnx.cli.console import say
 from splitv_onnx.converters import mindspore
 from splitv_onnx.errors import UsageError
 from splitv_onnx.graph.walking import standard_opset
-from splitv_onnx.passes.repair import ConvertPass
+from splitv_onnx.passes.repair import REPAIRED, ConvertPass
 from splitv_onnx.verification import REGROUPED_TOLERANCE
 
 
@@ -35,7 +35,9 @@ def execute(options: argparse.Namespace) -> int:
     for change in step.changes or ["nothing to change"]:
         say(change)
     # Another opset may mean another kernel for an op, which may round otherwise.
-    rewriting.verify_and_save(model, options, given, REGROUPED_TOLERANCE if is_moving else 0.0)
+    tolerance = REGROUPED_TOLERANCE if is_moving else 0.0
+    has_same_splits = not any(change.startswith(REPAIRED) for change in step.changes)
+    rewriting.verify_and_save(model, options, given, tolerance, has_same_splits)
     return 0
 
 

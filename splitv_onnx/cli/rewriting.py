@@ -27,13 +27,16 @@ def verify_and_save(
     options: argparse.Namespace,
     given: tuple[Feeds, Shapes],
     tolerance: float | None,
+    has_same_splits: bool = False,
 ) -> None:
     source, output = Path(options.model), Path(options.output)
     verdict = "not verified: --no-verify"
 
     def check(draft: Path) -> None:
         nonlocal verdict
-        verdict = verify_or_check(source, Subject(draft, result), *given, tolerance)
+        after = Subject(draft, result)
+        before = after.standing_for(source) if has_same_splits else Subject(source)
+        verdict = verify_or_check(before, after, *given, tolerance)
 
     with progress.step("preparing to write"):
         proto = files.to_proto(result)

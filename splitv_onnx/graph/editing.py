@@ -1,6 +1,6 @@
 """Changing a model in time proportional to the change."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
 
@@ -48,6 +48,28 @@ class Editor:
         # Each call of Graph.remove costs as much as the graph has outputs, so it is called once.
         for graph in self._scopes:
             graph.remove([node for node in graph if node in self._dead])
+        for root in {scope.root: None for scope in self._scopes.values() if scope.owner}:
+            self._unshadow(root, ChainMap())
+
+    def _unshadow(self, graph: ir.Graph, outer: ChainMap[str | None, ir.Value]) -> None:
+        """Rename a body's value where its name would hide an outer one that is now read there."""
+        visible = outer.new_child(
+            {v.name: v for v in (*graph.inputs, *graph.initializers.values())}
+        )
+        for node in graph:
+            for value in filter(None, node.inputs):
+                for names in visible.maps:
+                    if names.get(value.name, value) is not value:
+                        hiding = names.pop(value.name)
+                        hiding.name = self._names.fresh(str(hiding.name))
+                    elif value.name in names:
+                        break
+            for _, body in subgraphs(node):
+                self._unshadow(body, visible)
+            for value in node.outputs:
+                if value.name and value.name in outer:
+                    value.name = self._names.fresh(value.name)
+                visible[value.name] = value
 
     def nodes(self) -> Iterator[ir.Node]:
         """Yield the live nodes. Those placed after the current one are visited too."""

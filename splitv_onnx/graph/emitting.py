@@ -64,6 +64,7 @@ def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.No
     spell_out_static = len({len(split.outputs) for split in sizeless}) > 1
     spell_out_dynamic = len({len(s.outputs) for s in sizeless if resolved_sizes(s) is s.sizes}) > 1
     rewritten = 0
+    measured = []
     with Editor(model) as editor:
         for split, scope in found:
             b = editor.builder(split.node)
@@ -74,12 +75,21 @@ def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.No
             if split.faults or spelling is not split.spelling or (is_risky and spell_out_static):
                 _rewrite(split, spelling, b, editor)
                 rewritten += 1
+            if spelling is not Spelling.SPLIT and _is_dynamic(split):
+                measured.append(split.data)
             if not scope.in_function:
                 for value in split.outputs:
                     facts.declare(value)
+    facts.undeclare_doubtful(measured)
     drop_imports(model, {split.node.domain for split, _ in found})
     fallback.attach(model)
     return rewritten
+
+
+def _is_dynamic(split: Split) -> bool:
+    return not (
+        isinstance(split.axis, int) and isinstance(facts.dim_of(split.data, split.axis), int)
+    )
 
 
 def spelling_for(

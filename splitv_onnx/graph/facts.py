@@ -1,5 +1,6 @@
 """What is known of a value before the model runs: its type, its shape, its constant."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,12 @@ def remember(value: ir.Value, dtype: ir.DataType | None, shape: Shape | None) ->
 
 
 def declared_shape(value: ir.Value) -> Shape | None:
-    if value.shape is None or not isinstance(value.type, ir.TensorType | None):
+    return declared_dims(value) if isinstance(value.type, ir.TensorType | None) else None
+
+
+def declared_dims(value: ir.Value) -> Shape | None:
+    """Give the shape of the tensor, or of those that a sequence or an optional holds."""
+    if value.shape is None:
         return None
     # Some exporters write -1 for a dynamic dimension.
     return tuple(
@@ -76,6 +82,28 @@ def declare(value: ir.Value) -> None:
     )
     if dims != declared_shape(value):
         value.shape = ir.Shape(dims)
+
+
+def undeclare_doubtful(values: Iterable[ir.Value]) -> None:
+    """Drop the declared lengths, here and upstream, that inference does not confirm.
+
+    onnxruntime folds a Shape node from declarations, stale or not.
+    """
+    waiting = list(values)
+    seen = set(waiting)
+    while waiting:
+        value = waiting.pop()
+        node, declared, known = value.producer(), declared_shape(value), storable_shape(value)
+        if node is None:
+            continue
+        if declared and known and len(declared) == len(known) and not value.is_graph_output():
+            pairs = zip(declared, known, strict=True)
+            dims = tuple(new if isinstance(old, int) else old for old, new in pairs)
+            if dims != declared:
+                value.shape = ir.Shape(dims)
+        fresh = set(filter(None, node.inputs)) - seen
+        seen |= fresh
+        waiting.extend(fresh)
 
 
 def storable_shape(value: ir.Value) -> Shape | None:

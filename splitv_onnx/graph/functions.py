@@ -3,20 +3,42 @@
 A function that is called with several values of such an attribute is copied, once for each.
 """
 
+import contextlib
 import functools
 
+import onnx
 import onnx_ir as ir
 
 from splitv_onnx.graph.builder import Names
+from splitv_onnx.graph.editing import set_inputs
 from splitv_onnx.graph.reading import is_split
 from splitv_onnx.graph.record import DOMAIN
+from splitv_onnx.graph.walking import standard_opset, user_functions
 
 _Binding = dict[str, ir.Attr | None]
 
 
 def bind_split_attributes(model: ir.Model) -> None:
     if model.functions:
+        _align_opsets(model)
         _Binder(model).visit(model.graph)
+
+
+def _align_opsets(model: ir.Model) -> None:
+    """Give functions the model's opset where that changes no op: new nodes must suit both."""
+    opset = standard_opset(model.opset_imports)
+    for function in user_functions(model):
+        own = function.opset_imports.get("")
+        if own is None or opset is None or opset == own:
+            continue
+        op_types = {node.op_type for node in function.all_nodes() if not node.domain}
+        with contextlib.suppress(onnx.defs.SchemaError, TypeError):
+            if all(_version(op_type, own) == _version(op_type, opset) for op_type in op_types):
+                function.opset_imports[""] = opset
+
+
+def _version(op_type: str, opset: int) -> int:
+    return onnx.defs.get_schema(op_type, opset).since_version
 
 
 def _references(node: ir.Node) -> dict[str, str]:
@@ -55,15 +77,31 @@ class _Binder:
             for name in sorted(self._needed(source.identifier()))
         }
         variants = self._variants.setdefault(source.identifier(), {})
-        key = repr([attribute and attribute.value for attribute in binding.values()])
+        omitted = self._omitted(source, call)
+        key = repr([omitted, *(attribute and attribute.value for attribute in binding.values())])
         if key not in variants:
-            function = source.clone() if binding else source
+            function = source.clone()
             if variants:
                 function.name = self._names.fresh(source.name)
             variants[key] = self._model.functions[function.identifier()] = function
             self._substitute(function, binding)
+            for value in (function.inputs[index] for index in omitted):
+                for node in value.consumers():
+                    set_inputs(node, [None if v is value else v for v in node.inputs])
             self.visit(function.graph)
         return variants[key]
+
+    def _omitted(self, source: ir.Function, call: ir.Node) -> list[int]:
+        """List the optional inputs that this call leaves out, and that may be a split's sizes."""
+        return [
+            index
+            for index, value in enumerate(source.inputs)
+            if index >= len(call.inputs) or call.inputs[index] is None
+            if any(
+                is_split(node, self._model) or node.op_identifier() in self._sources
+                for node in value.consumers()
+            )
+        ]
 
     def _substitute(self, function: ir.Function, binding: _Binding) -> None:
         for node in function.all_nodes():

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.walking import UNARY, is_op
 from splitv_onnx.limits import MAX_OUTPUTS
 
 _MAX_DEPTH = 48
@@ -43,11 +43,22 @@ class Length:
 
         Equal names are no proof: nothing checks them, and exporters reuse them freely.
         """
-        return self.tensor is tensor and self.axis == facts.front_axis(tensor, axis)
+        return _shaped_like(self.tensor) is _shaped_like(tensor) and self.axis == facts.front_axis(
+            tensor, axis
+        )
 
     def is_named_like(self, tensor: ir.Value, axis: int) -> bool:
         name = facts.dim_of(self.tensor, self.axis)
         return name is not None and name == facts.dim_of(tensor, axis)
+
+
+def _shaped_like(tensor: ir.Value) -> ir.Value:
+    """Go up through the ops that keep their input's shape."""
+    node = tensor.producer()
+    while node and is_op(node, "Cast", "Identity", *UNARY) and node.inputs and node.inputs[0]:
+        tensor = node.inputs[0]
+        node = tensor.producer()
+    return tensor
 
 
 def evaluate(value: ir.Value | None) -> Elements | None:

@@ -24,6 +24,7 @@ from splitv_onnx.text import one_line
 _LARGEST_ARGUMENT = 64
 _FAILURES_SHOWN = 8
 _SHAPE_HAS_RANGE = 15
+_ALONG_ONE_AXIS_SINCE_13 = ("Hardmax", "LogSoftmax", "Softmax")
 
 
 class _CannotMove(Exception):
@@ -100,11 +101,14 @@ def _move_node(node: ir.Node, source: int, opset: int, editor: Editor) -> None:
         _check_types(node, opset)
     elif any(attribute.is_ref() for attribute in node.attributes.values()):
         raise _CannotMove("its attributes come from the function's caller")
+    elif is_op(node, *_ALONG_ONE_AXIS_SINCE_13) and opset < 13 <= source:
+        _lower_softmax(node, editor)
     elif is_op(node, "Shape") and opset < _SHAPE_HAS_RANGE:
         _slice_shape(node, editor)
     else:
         _drop_idle_allowzero(node)
         moved = _convert(_alone(node, source).SerializeToString(), opset)
+        _refuse_changed_meaning(node, moved, source, opset)
         b = editor.builder(node)
         _splice(ir.serde.deserialize_graph(moved), node, b)
         editor.replace([node], b)
@@ -117,6 +121,38 @@ def _check_types(node: ir.Node, opset: int) -> None:
             dtype = value and facts.dtype_of(value)
             if dtype and f"tensor({dtype.name.lower()})" not in parameter.types:
                 raise _CannotMove(f"it takes no {dtype.name.lower()} there")
+
+
+def _lower_softmax(node: ir.Node, editor: Editor) -> None:
+    """Before opset 13 these ops span every axis from theirs on, so theirs is swapped to the end."""
+    (data,), axis = node.inputs, node.attributes.get_int("axis", -1)
+    rank = None if data is None else facts.rank_of(data)
+    if not rank and (axis != -1 or editor.builder(node).opset < 11):
+        raise _CannotMove("its meaning changed at opset 13, and its input's rank is unknown")
+    node.attributes["axis"] = ir.AttrInt64("axis", rank - 1 if rank else -1)
+    if rank and axis % rank != rank - 1:
+        swap = list(range(rank))
+        swap[axis], swap[-1] = swap[-1], swap[axis]
+        b = editor.builder(node)
+        result = b.op(node.op_type, b.op("Transpose", data, perm=swap), axis=rank - 1)
+        inherit(b.nodes[-1], node)
+        b.node("Transpose", [result], node.outputs, perm=swap)
+        editor.replace([node], b)
+
+
+def _refuse_changed_meaning(node: ir.Node, moved: onnx.GraphProto, source: int, opset: int) -> None:
+    """Catch the changes of meaning that older converters pass over in silence."""
+    names = {attribute.name for new in moved.node for attribute in new.attribute}
+    if is_op(node, "Resize", "Upsample") and source < 11 <= opset:
+        is_lost = "coordinate_transformation_mode" not in names
+    elif is_op(node, "Hardmax") and source < 13 <= opset and len(moved.node) == 1:
+        data = node.inputs[0] or ir.Value()
+        axis = node.attributes.get_int("axis", 1)
+        is_lost = "axis" not in names or facts.front_axis(data, axis) != facts.front_axis(data, -1)
+    else:
+        return
+    if is_lost:
+        raise _CannotMove("this version of onnx would change its meaning; upgrade onnx")
 
 
 def _slice_shape(node: ir.Node, editor: Editor) -> None:

@@ -1,10 +1,13 @@
 """The record that every spelling of a split is read into."""
 
+import contextlib
 import dataclasses
 import enum
 from typing import TypeAlias
 
 import onnx_ir as ir
+
+from splitv_onnx import spec
 
 DOMAIN = "ai.splitv"
 DOMAIN_VERSION = 1
@@ -90,3 +93,20 @@ def part_sizes(parts: Parts, count: int, length: int) -> tuple[int, ...]:
             "last one, and runtimes disagree on what to do then"
         )
     return (size,) * (count - 1) + (last,)
+
+
+def piece_shapes(
+    shape: spec.Shape | None, axis: object, sizes: object, count: int
+) -> list[spec.Shape | None]:
+    """Give as much of the pieces' shapes as follows from whichever arguments are known."""
+    if not shape or not isinstance(axis, int) or not -len(shape) <= axis < len(shape):
+        return [shape and (None,) * len(shape)] * count
+    axis %= len(shape)
+    length = shape[axis]
+    lengths: tuple[spec.Dim, ...] = (None,) * count
+    with contextlib.suppress(ValueError):  # Reading the split reports the cause.
+        if isinstance(sizes, tuple):
+            lengths = spec.piece_lengths(sizes, length)
+        elif isinstance(sizes, Parts) and isinstance(length, int):
+            lengths = part_sizes(sizes, count, length)
+    return [(*shape[:axis], each, *shape[axis + 1 :]) for each in lengths]

@@ -44,11 +44,15 @@ def plan(split: Split) -> Plan:
         return dataclasses.replace(_plan_chunks(1, length, positions), drops_axis=drops_axis)
     known = constant_integers(given)
     if known is not None and known.ndim == 0:
+        if node.attributes.get_int("keepdims", 1) == 0:
+            raise StaysSequence("runtimes disagree on keepdims=0 with a piece size")
         return _plan_chunks(known.item(), length, positions)
     shape = facts.shape_of(given) if known is None else known.shape
     if shape is None or len(shape) != 1 or not isinstance(count := shape[0], int):
         raise StaysSequence("its number of pieces is known only at run time")
-    pieces = {reader: _from_front(position, count) for reader, position in positions.items()}
+    pieces = {
+        reader: _from_front(reader, position, count) for reader, position in positions.items()
+    }
     if known is None:
         return Plan(given, count, pieces)
     spec.check_sizes(tuple(known), count)
@@ -68,8 +72,10 @@ def _positions(sequence: ir.Value) -> dict[ir.Node, int]:
     return positions
 
 
-def _from_front(position: int, count: int) -> int:
+def _from_front(reader: ir.Node, position: int, count: int) -> int:
     if not -count <= position < count:
+        if reader.inputs[0] and reader.graph is not reader.inputs[0].graph:
+            raise StaysSequence("a branch, which may never run, reads past its end")
         raise ValueError(f"a SequenceAt reads position {position} of {count} pieces")
     return position % count
 
@@ -79,7 +85,9 @@ def _plan_chunks(chunk: int, length: spec.Dim, positions: dict[ir.Node, int]) ->
         raise ValueError(f"its piece size is {chunk}")
     if isinstance(length, int):
         count = -(-length // chunk)
-        starts = {reader: chunk * _from_front(at, count) for reader, at in positions.items()}
+        starts = {
+            reader: chunk * _from_front(reader, at, count) for reader, at in positions.items()
+        }
         return _plan_around(starts, chunk, length)
     if chunk > 1:
         raise StaysSequence("on a dynamic dimension, any piece may be the shorter last one")

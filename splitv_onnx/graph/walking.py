@@ -7,6 +7,13 @@ import onnx_ir as ir
 
 from splitv_onnx.graph.record import DOMAIN, node_label
 
+UNARY = (
+    *("Abs", "Ceil", "Celu", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid"),
+    *("HardSwish", "LeakyRelu", "Log", "Mish", "Neg", "Not", "Reciprocal", "Relu", "Round", "Selu"),
+    *("Sigmoid", "Sign", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh", "ThresholdedRelu"),
+)
+"""Elementwise ops of one input."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Scope:

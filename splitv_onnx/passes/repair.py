@@ -23,6 +23,8 @@ from splitv_onnx.runtime.engine import newest_opset
 from splitv_onnx.spec import as_integer
 from splitv_onnx.text import counted
 
+REPAIRED = "repaired"
+
 logger = logging.getLogger("splitv_onnx")
 
 
@@ -41,7 +43,7 @@ def repair(model: ir.Model, changes: list[str]) -> Found:
     found = survey.analyse(model)
     survey.raise_refusals(found)
     changes += [
-        f"repaired {survey.describe(split, scope)}: {fault.cause}"
+        f"{REPAIRED} {survey.describe(split, scope)}: {fault.cause}"
         for split, scope in found
         for fault in split.faults
     ]

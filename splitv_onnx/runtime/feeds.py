@@ -88,6 +88,16 @@ class FeedMaker:
                 levels = range(len(_INTEGER_BOUNDS) if shapes else 1)
                 yield (self._fill(seen[-1], level) for level in levels)
 
+    def with_flags_flipped(self, feeds: Feeds) -> Feeds | None:
+        """Negate the made-up flags, if there are any, so that the other branches run too."""
+        arrays = {str(value.name): feeds[str(value.name)] for value in self._inputs}
+        flags = {
+            name: np.asarray(~array)
+            for name, array in arrays.items()
+            if isinstance(array, np.ndarray) and array.dtype == bool and array.size == 1
+        }
+        return feeds | flags if flags else None
+
     def _key(self, value: ir.Value, axis: int) -> object:
         return facts.dim_of(value, axis) or (value.name, facts.front_axis(value, axis))
 
@@ -104,7 +114,7 @@ class FeedMaker:
     def _shape(self, value: ir.Value, wish: int) -> tuple[int, ...]:
         if value.name in self._fixed:
             return self._fixed[value.name]
-        declared = facts.declared_shape(value)
+        declared = facts.declared_dims(value)
         if declared is None:
             axes = [s.axis for s in self._splits if s.data is value and isinstance(s.axis, int)]
             declared = (None,) * max([2, *(max(axis + 1, -axis) for axis in axes)])
@@ -163,7 +173,7 @@ def check_given(model: ir.Model, given: Feeds, shapes: Shapes) -> dict[object, i
         _check_type(inputs, name, array)
     named: dict[object, int] = {}
     for name, shape in _fixed_shapes(given, shapes).items():
-        declared = facts.declared_shape(_input_named(inputs, name))
+        declared = facts.declared_dims(_input_named(inputs, name))
         if declared is None:
             continue
         if len(declared) != len(shape) or any(
@@ -181,7 +191,7 @@ def complete_shapes(model: ir.Model, shapes: Shapes) -> dict[str, tuple[int, ...
     named = check_given(model, {}, shapes)
     complete = _fixed_shapes({}, shapes)
     for value in model.graph.inputs if named else ():
-        dims = [named.get(dim, dim) for dim in facts.declared_shape(value) or [None]]
+        dims = [named.get(dim, dim) for dim in facts.declared_dims(value) or [None]]
         numbers = tuple(dim for dim in dims if isinstance(dim, int))
         if len(numbers) == len(dims):
             complete.setdefault(str(value.name), numbers)

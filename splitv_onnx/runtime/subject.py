@@ -1,5 +1,6 @@
 """A model about to be run on made-up inputs."""
 
+import copy
 import functools
 from typing import Any
 
@@ -46,6 +47,12 @@ class Subject:
         with ir_versions.constants_apart_from_inputs(self.model):
             self.found = survey.analyse(self.model)
 
+    def standing_for(self, source: files.ModelSource) -> "Subject":
+        """Lend this analysis to a sound model that has the same inputs and the same splits."""
+        other = copy.copy(self)
+        other.source = source
+        return other
+
     @property
     def faults(self) -> list[Fault]:
         return [fault for split, _ in self.found for fault in split.faults]
@@ -84,9 +91,9 @@ def _draws(op_type: str, inputs: int) -> bool:
 
 def _seeded(model: onnx.ModelProto) -> onnx.ModelProto:
     """Seed each draw. onnxruntime's global seed is mixed with node numbers, which differ."""
-    copy = protos.copy_of(model)
-    for node in protos.nodes(copy):
+    seeded = protos.copy_of(model)
+    for node in protos.nodes(seeded):
         if _draws(node.op_type, len(node.input)) and all(a.name != "seed" for a in node.attribute):
             seed = 1 if node.op_type == "Dropout" else 1.0
             node.attribute.append(onnx.helper.make_attribute("seed", seed))
-    return copy
+    return seeded

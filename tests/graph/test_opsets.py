@@ -48,3 +48,18 @@ def test_a_type_that_the_older_op_lacks_is_named():
     source = parse("g (int32[2] x) => (int32[2] y) { [act] y = Relu(x) }")
     with pytest.raises(sv.ModelError, match=r"Relu 'act'.*int32"):
         sv.convert(source, opset=13)
+
+
+@pytest.mark.parametrize("op_type", ["Softmax", "LogSoftmax", "Hardmax"])
+@pytest.mark.parametrize("axis", ["", "<axis = 0>", "<axis = 1>", "<axis = -1>"])
+@pytest.mark.parametrize(("old", "new"), [(13, 11), (13, 9), (11, 13)])
+def test_softmax_keeps_its_axes_or_is_refused(op_type, axis, old, new):
+    source = parse(
+        f"g (float[2, 3, 4] x) => (float[2, 3, 4] y) {{ y = {op_type} {axis} (x) }}", old
+    )
+    try:
+        model = sv.convert(source, opset=new)
+    except sv.ModelError:
+        assert (op_type, new, ONNX_LOWERS) == ("Hardmax", 13, False)
+    else:
+        assert_equivalent(source, model, {"x": noise(2, 3, 4)}, atol=1e-6)

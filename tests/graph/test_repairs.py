@@ -181,3 +181,9 @@ def test_a_sequence_of_unknown_layout_stays_and_says_why(node, positions):
 def test_a_position_outside_the_sequence_is_refused():
     with pytest.raises(sv.ModelError, match="position 3 of 3"):
         sv.convert(sequence(7, "<axis = 1> (x, three)", [3], 2))
+
+
+def test_a_piece_size_with_keepdims_0_stays_since_runtimes_disagree():
+    source = sequence(7, "<axis = 1, keepdims = 0> (x, three)", [0], 2)
+    assert "disagree" in sv.inspect(source).splits[0].note
+    assert ops(sv.convert(source)) == ops(source)

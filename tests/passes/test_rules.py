@@ -174,7 +174,7 @@ def test_sizes_computed_from_another_tensor_are_not_the_rest():
 
 def test_a_split_by_the_lengths_of_what_was_joined():
     source = graph(
-        f"""p = Neg(x) q = Neg(o) c = {CAT} (p, q) n = Shape <start = 1> (p) m = Shape <start = 1> (q)
+        f"""p = Neg(x) q = Neg(o) c = {CAT} (p, q) n = Shape <start = 1> (x) m = Shape <start = 1> (o)
         s = Concat <axis = 0> (n, m) """
         + cut("y, z", data="c"),
         "y z",
@@ -405,3 +405,36 @@ def test_the_kernel_stays_out_from_between_transposes():
         s=[2, 4],
     )
     assert "Transposes" in reasons(optimized(source, (2, 6), target="custom")[1], "kernel")
+
+
+def test_a_forwarded_value_is_not_hidden_by_a_body_input_of_its_name():
+    source = graph(
+        cut("a, b")
+        + f"""j = {CAT} (a, b) n = Neg(x)
+        y = Loop (trips, "", n) <body = step (int64 k, bool go, float[2, 6] x) => (bool on, float[2, 6] sum) {{
+          on = Identity(go) sum = Add(x, j) }}>""",
+        s=[2, 4],
+        trips=3,
+    )
+    assert sizes_in(optimized(source, (2, 6))[0]) == []
+
+
+def test_an_activation_of_several_nodes_is_hoisted():
+    gelu = "d# = Div(p#, k) e# = Erf(d#) f# = Add(e#, k) m# = Mul(p#, f#) y# = Mul(m#, k) "
+    body = cut("p0, p1") + gelu.replace("#", "0") + gelu.replace("#", "1")
+    weights = {"s": [2, 4], "k": np.float32(1.5)}
+    assert ops(optimized(graph(body, "y0 y1", **weights), (2, 6), atol=1e-6)[0])["Erf"] == 1
+    assert ops(optimized(graph(body, "y0 y1 e1", **weights), (2, 6), atol=1e-6)[0])["Erf"] == 2
+
+
+def test_a_shuffle_whose_shapes_are_computed():
+    source = graph(
+        f"""p = Neg(x) c = {CAT} (p, x) n = Shape <end = 1> (c) u = Concat <axis = 0> (n, grouped)
+        v = Concat <axis = 0> (n, flat) g = Reshape(c, u) t = Transpose <perm = [0, 2, 1, 3, 4]> (g)
+        h = Reshape(t, v) {cut("a, b", data="h")} y = Conv(a, w) z = Conv(b, w)""",
+        "y z",
+        "float[n, 8, 3, 3] x",
+        rank=4,
+        **{"grouped": [2, 8, 3, 3], "flat": [16, 3, 3], "s": [8, 8], "w": noise(4, 8, 1, 1)},
+    )
+    assert not ops(optimized(source, (2, 8, 3, 3), atol=1e-4)[0]).keys() & {"Shape", "Transpose"}

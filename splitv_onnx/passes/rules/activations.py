@@ -6,20 +6,17 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.walking import is_op, sole_reader
+from splitv_onnx.graph.walking import UNARY, is_op
 from splitv_onnx.passes.rules.base import like
 
-UNARY = (
-    *("Abs", "Ceil", "Celu", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid"),
-    *("HardSwish", "LeakyRelu", "Log", "Mish", "Neg", "Not", "Reciprocal", "Relu", "Round", "Selu"),
-    *("Sigmoid", "Sign", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh", "ThresholdedRelu"),
-)
 BINARY = ("Add", "Sub", "Mul", "Div", "Min", "Max")
+ELEMENTWISE = (*UNARY, *BINARY, "Clip", "Pow")
+_MOST_NODES = 12
 
 
 @dataclasses.dataclass(frozen=True)
 class Activation:
-    """One elementwise node with scalar arguments, or a gate such as `x * Sigmoid(x)`."""
+    """Elementwise nodes from one tensor to one, with scalar arguments: a Relu, a SiLU, a GELU."""
 
     input: ir.Value
     nodes: tuple[ir.Node, ...]
@@ -31,13 +28,19 @@ class Activation:
     def signature(self) -> object:
         """Give something that is equal for activations that compute the same function."""
 
-        def argument(value: ir.Value | None) -> object:
-            constant = facts.constant_of(value)
-            return value is self.input if constant is None else constant.tobytes()
-
-        first = self.nodes[0]
-        attributes = sorted((a.name, a.value, a.ref_attr_name) for a in first.attributes.values())
-        return len(self.nodes), first.op_type, attributes, [argument(v) for v in first.inputs]
+        forms: dict[ir.Value | None, object] = {self.input: "input", None: None}
+        for node in self.nodes:
+            arguments = [
+                repr(forms[v] if (c := facts.constant_of(v)) is None else c.tobytes())
+                for v in node.inputs
+            ]
+            if node.op_type in ("Add", "Mul"):
+                arguments.sort()
+            attributes = sorted(
+                (a.name, a.value, a.ref_attr_name) for a in node.attributes.values()
+            )
+            forms[node.outputs[0]] = (node.op_type, attributes, arguments)
+        return forms[self.output]
 
     def replay(self, b: Builder, source: ir.Value, output: ir.Value) -> None:
         values: dict[ir.Value | None, ir.Value | None] = {self.input: source, None: None}
@@ -52,13 +55,13 @@ class Activation:
             values[node.outputs[0]] = result
 
 
-def _is_elementwise_on(node: ir.Node | None, value: ir.Value) -> bool:
-    if node is None or not is_op(node, *UNARY, *BINARY, "Clip", "Pow") or len(node.outputs) != 1:
+def _is_elementwise_on(node: ir.Node, values: list[ir.Value]) -> bool:
+    if not is_op(node, *ELEMENTWISE) or len(node.outputs) != 1 or node.graph is not values[0].graph:
         return False
-    if node.op_type in ("Clip", "Pow") and node.inputs[0] is not value:
+    if node.op_type in ("Clip", "Pow") and any(v in values for v in node.inputs[1:]):
         return False
-    others = [facts.stored_tensor(v) for v in node.inputs if v is not None and v is not value]
-    rank = facts.rank_of(value) or 1
+    others = [facts.stored_tensor(v) for v in node.inputs if v is not None and v not in values]
+    rank = facts.rank_of(values[0]) or 1
     return all(
         other is not None
         and other.size == 1
@@ -69,16 +72,19 @@ def _is_elementwise_on(node: ir.Node | None, value: ir.Value) -> bool:
 
 
 def activation_after(value: ir.Value) -> Activation | None:
-    """Give the activation that is all that reads the value."""
-    readers = value.consumers()
-    if value.is_graph_output() or any(reader.graph is not value.graph for reader in readers):
-        return None
-    if len(readers) == 1:
-        return Activation(value, (readers[0],)) if _is_elementwise_on(readers[0], value) else None
-    for gate, product in (readers, readers[::-1]) if len(readers) == 2 else ():
-        is_gate = _is_elementwise_on(gate, value) and sole_reader(gate.outputs[0]) is product
-        if is_gate and is_op(product, "Mul"):
-            return Activation(value, (gate, product))
+    """Give the smallest activation that is all that reads the value."""
+    values, nodes = [value], list[ir.Node]()
+    waiting = list(value.consumers())
+    while len(nodes) < _MOST_NODES and not values[-1].is_graph_output():
+        node = next((node for node in waiting if _is_elementwise_on(node, values)), None)
+        if node is None:
+            break
+        nodes.append(node)
+        waiting.remove(node)
+        if not waiting:
+            return Activation(value, tuple(nodes))
+        values.append(node.outputs[0])
+        waiting += [reader for reader in values[-1].consumers() if reader not in waiting]
     return None
 
 

@@ -7,8 +7,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor, set_inputs
-from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.rules.activations import UNARY
+from splitv_onnx.graph.walking import UNARY, is_op
 from splitv_onnx.passes.rules.base import Decline
 from splitv_onnx.passes.rules.weights import Array, own_weights
 

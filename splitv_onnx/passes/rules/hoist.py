@@ -44,7 +44,7 @@ def _hoist_activation(b: Builder, split: Split, whole: ir.Value) -> list[ir.Node
         if step is None or step.signature() != signature:
             return []
         last.append(step.nodes[-1])
-    is_scaling = is_op(first.nodes[0], "Mul", "Div")
+    is_scaling = len(first.nodes) == 1 and is_op(first.nodes[0], "Mul", "Div")
     if is_scaling and any(is_op(sole_reader(node.outputs[0]), "MatMul") for node in last):
         raise Decline("onnxruntime folds this scaling into the MatMul after it")
     first.replay(b, split.data, whole)

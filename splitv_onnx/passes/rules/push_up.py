@@ -16,7 +16,7 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.record import Split
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
 from splitv_onnx.passes.rules import kernel
-from splitv_onnx.passes.rules.activations import BINARY, UNARY, activations_after, replay_all
+from splitv_onnx.passes.rules.activations import ELEMENTWISE, activations_after, replay_all
 from splitv_onnx.passes.rules.base import Context, Decline, fixed_sizes, like
 from splitv_onnx.passes.rules.weights import own_weights, read_linear, write_linear
 
@@ -65,7 +65,7 @@ def _layer_above(value: ir.Value) -> ir.Node | None:
     for _ in range(_MAX_STEPS):
         if node is None or is_op(node, "Conv", "Gemm", "MatMul"):
             return node
-        if not is_op(node, *UNARY, *BINARY, "Clip", "Pow"):
+        if not is_op(node, *ELEMENTWISE):
             return None
         computed = (v for v in node.inputs if v is not None and facts.stored_tensor(v) is None)
         node = next((v.producer() for v in computed), None)

@@ -14,12 +14,14 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.integers import evaluate
 from splitv_onnx.graph.walking import is_op, sole_reader
 from splitv_onnx.passes.rules import channel_order
 from splitv_onnx.passes.rules.base import Context, Decline, concat_axis, cut, join, like
 
 _CHANNELS = 1
 _MOST_SEGMENTS = 16
+_MOST_SHAPE_NODES = 64
 
 _Origin = tuple[int, int]
 """A channel, as the number of the tensor that it comes from and its index there."""
@@ -158,9 +160,24 @@ def _trace(first: ir.Node, context: Context) -> _Region:
     return region
 
 
+def _serves_only(reader: ir.Node, region: _Region) -> bool:
+    """Tell whether a node is of the region, or starts shape arithmetic that ends there."""
+    if not is_op(reader, "Shape"):
+        return reader in region.nodes
+    waiting, seen = [reader], {reader}
+    while waiting and len(seen) <= _MOST_SHAPE_NODES:
+        for value in waiting.pop().outputs:
+            fresh = set(value.consumers()) - seen - region.nodes
+            if value.is_graph_output() or evaluate(value) is None:
+                return False
+            seen |= fresh
+            waiting += fresh
+    return not waiting
+
+
 def _exit(value: ir.Value, region: _Region) -> _Exit:
     origins = region.origins[value]
-    readers = [reader for reader in value.consumers() if reader not in region.nodes]
+    readers = [reader for reader in value.consumers() if not _serves_only(reader, region)]
     order = sorted(range(len(origins)), key=origins.__getitem__)
     runs: list[tuple[int, int, int]] = []
     for source, index in sorted(origins):
