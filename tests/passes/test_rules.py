@@ -438,3 +438,11 @@ def test_a_shuffle_whose_shapes_are_computed():
         **{"grouped": [2, 8, 3, 3], "flat": [16, 3, 3], "s": [8, 8], "w": noise(4, 8, 1, 1)},
     )
     assert not ops(optimized(source, (2, 8, 3, 3), atol=1e-4)[0]).keys() & {"Shape", "Transpose"}
+
+
+@pytest.mark.parametrize("target", [[2, -1, 512], [2, 64, -1]])
+def test_a_split_is_pushed_up_past_the_reshape_after_a_gemm(target):
+    body = "h = Gemm(x, w, b) r = Reshape(h, target) " + cut("y, z", data="r", axis=2)
+    weights = {"w": noise(64, 512), "b": noise(512), "s": [128, 384], "target": target}
+    source = graph(body, "y z", "float[128, 64] x", rank=3, **weights)
+    assert sizes_in(optimized(source, (128, 64), atol=1e-4)[0]) == []

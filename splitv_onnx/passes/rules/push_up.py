@@ -36,27 +36,50 @@ _WritePart = Callable[[Builder, slice, ir.Value], None]
 
 def apply(node: ir.Node, context: Context) -> bool:
     split = context.split(node)
-    layer = None if split is None else _layer_above(split.data)
-    if split is None or layer is None:
+    if split is None:
+        return False
+    reshape = _regrouping_of_rows(split)
+    features = split.data if reshape is None else reshape.inputs[0]
+    layer = None if features is None else _layer_above(features)
+    if features is None or layer is None:
         return False
     is_conv = layer.op_type == "Conv"
+    if is_conv and reshape:
+        return False
     if split.axis != (1 if is_conv else facts.front_axis(split.data, -1)):
         return False
     result, write_part = _read_conv(layer) if is_conv else _read_matmul(layer)
     chain = activations_after(result)
-    if (chain[-1].output if chain else result) is not split.data or not sole_reader(split.data):
+    if (chain[-1].output if chain else result) is not features or not (
+        sole_reader(features) and sole_reader(split.data)
+    ):
         raise Decline("the layer's output has other readers, or more than activations follow it")
     sizes = fixed_sizes(split)
     _check_worth(split, layer, sizes, context)
     b = context.editor.builder(node)
+    leading = b.value("leading")
+    if reshape and reshape.inputs[1]:
+        b.slice(reshape.inputs[1], 0, 0, -1, leading)
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     for piece, (start, end) in zip(split.outputs, edges, strict=True):
         if not is_unused(piece):
-            part = like(b, piece, {}, "part") if chain else piece
+            activated = like(b, features, {-1: end - start}, "rows") if reshape else piece
+            part = like(b, activated, {}, "part") if chain else activated
             write_part(b, slice(start, end), part)
-            replay_all(b, chain, part, piece)
+            replay_all(b, chain, part, activated)
+            if reshape:
+                shape = b.op("Concat", leading, b.integers([end - start]), axis=0)
+                b.node("Reshape", [activated, shape], [piece]).attributes.update(reshape.attributes)
     context.editor.replace([node], b)
     return True
+
+
+def _regrouping_of_rows(split: Split) -> ir.Node | None:
+    """Give the Reshape before the split if it keeps the last axis, as one after a Gemm does."""
+    node, width = split.data.producer(), facts.dim_of(split.data, -1)
+    if node is None or not is_op(node, "Reshape") or node.inputs[0] is None:
+        return None
+    return node if isinstance(width, int) and facts.dim_of(node.inputs[0], -1) == width else None
 
 
 def _layer_above(value: ir.Value) -> ir.Node | None:
