@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from splitv_onnx import files
 from splitv_onnx.passes.optimizer import OptimizePass
-from splitv_onnx.runtime.feeds import Shapes
+from splitv_onnx.runtime.given import Shapes
 
 
 @overload

@@ -18,7 +18,7 @@ from splitv_onnx.graph.walking import all_nodes, is_op
 from splitv_onnx.passes.repair import ConvertPass
 from splitv_onnx.runtime import library, running
 from splitv_onnx.runtime.comparison import difference
-from splitv_onnx.runtime.feeds import Feeds, Shapes
+from splitv_onnx.runtime.given import Feeds, Shapes
 from splitv_onnx.runtime.subject import RUNS_AS_WRITTEN, Subject
 from splitv_onnx.text import one_line
 

@@ -13,7 +13,7 @@ from splitv_onnx.graph.record import OP_TYPE
 from splitv_onnx.passes.repair import ConvertPass
 from splitv_onnx.runtime import library, running, timing
 from splitv_onnx.runtime.comparison import difference
-from splitv_onnx.runtime.feeds import Feeds
+from splitv_onnx.runtime.given import Feeds
 from splitv_onnx.runtime.profiling import profile
 from splitv_onnx.runtime.subject import Subject
 from splitv_onnx.runtime.timing import Spread

@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 from splitv_onnx.cli import arguments
 from splitv_onnx.errors import UsageError
-from splitv_onnx.runtime import feeds, sessions
-from splitv_onnx.runtime.feeds import Array, Feeds
+from splitv_onnx.runtime import sessions
+from splitv_onnx.runtime.given import Array, Feeds, check_given
 from splitv_onnx.spec import format_sizes
 
 PROVIDERS = {"cpu": sessions.CPU, "cuda": sessions.CUDA}
@@ -54,7 +54,7 @@ def read(options: argparse.Namespace, model: ir.Model) -> tuple[Feeds, dict[str,
             raise UsageError(f"the shape of '{name}' needs a number for every dimension")
         if name in arrays:
             raise UsageError(f"input '{name}' has both an --input and a --shape; give one")
-    feeds.check_given(model, arrays, shapes)
+    check_given(model, arrays, shapes)
     return arrays, shapes
 
 

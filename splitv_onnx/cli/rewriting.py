@@ -8,7 +8,7 @@ import onnx_ir as ir
 from splitv_onnx import files, progress
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
-from splitv_onnx.runtime.feeds import Feeds, Shapes
+from splitv_onnx.runtime.given import Feeds, Shapes
 from splitv_onnx.runtime.subject import Subject
 from splitv_onnx.verification import verify_or_check
 

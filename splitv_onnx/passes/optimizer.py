@@ -19,7 +19,8 @@ from splitv_onnx.passes.report import Cost, Declined, OptimizeReport
 from splitv_onnx.passes.rules import RULES, kernel
 from splitv_onnx.passes.rules.base import Decline
 from splitv_onnx.passes.sweeping import Recipe, sweep
-from splitv_onnx.runtime.feeds import FeedMaker, Shapes, complete_shapes
+from splitv_onnx.runtime.feeds import FeedMaker
+from splitv_onnx.runtime.given import Shapes, complete_shapes
 
 RULE_NAMES = (*(rule.name for rule in RULES), kernel.NAME)
 

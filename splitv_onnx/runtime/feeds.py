@@ -2,11 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx import spec
@@ -15,10 +14,7 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.record import Parts, Spelling, Split
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.limits import MAX_MADE_UP_BYTES
-
-Array = npt.NDArray[Any]
-Feeds = dict[str, Any]
-Shapes = Mapping[str, Sequence[int]]
+from splitv_onnx.runtime.given import Array, Feeds, Shapes, check_given, fixed_shapes, numpy_type
 
 _LENGTHS = (3, 5, 8, 16, 32, 64, 1, 2, 4, 6, 10, 12, 60, 128, 224, 256, 640)
 """Tried in turn for dynamic dimensions. Models ask for multiples, minimums, or a batch of one."""
@@ -51,7 +47,7 @@ class FeedMaker:
     ) -> None:
         self._given = dict(given or {})
         every_input = {str(value.name): value for value in model.graph.inputs}
-        self._fixed = _fixed_shapes(self._given, shapes or {})
+        self._fixed = fixed_shapes(self._given, shapes or {})
         self._named = check_given(model, self._given, shapes or {})
         self._inputs = [
             value
@@ -136,7 +132,7 @@ class FeedMaker:
             if axis in shapes:
                 feeds[str(axis.name)][...] = 0
             if sizes in shapes:
-                feeds[str(sizes.name)] = self._sizes_for(split, shapes, _numpy_type(sizes))
+                feeds[str(sizes.name)] = self._sizes_for(split, shapes, numpy_type(sizes))
         return feeds | self._given
 
     def _sizes_for(
@@ -161,58 +157,6 @@ class FeedMaker:
         return sizes
 
 
-def _fixed_shapes(given: Feeds, shapes: Shapes) -> dict[str, tuple[int, ...]]:
-    arrays = {name: array.shape for name, array in given.items() if isinstance(array, np.ndarray)}
-    return {name: tuple(shape) for name, shape in shapes.items()} | arrays
-
-
-def check_given(model: ir.Model, given: Feeds, shapes: Shapes) -> dict[object, int]:
-    """Check arrays and shapes against the model's inputs, and give the named dimensions."""
-    inputs = {str(value.name): value for value in model.graph.inputs}
-    for name, array in given.items():
-        _check_type(inputs, name, array)
-    named: dict[object, int] = {}
-    for name, shape in _fixed_shapes(given, shapes).items():
-        declared = facts.declared_dims(_input_named(inputs, name))
-        if declared is None:
-            continue
-        if len(declared) != len(shape) or any(
-            isinstance(dim, int) and dim != length
-            for dim, length in zip(declared, shape, strict=True)
-        ):
-            wanted = spec.format_sizes(["?" if dim is None else dim for dim in declared])
-            raise UsageError(f"input '{name}' has the shape {wanted}, not {list(shape)}")
-        named |= {d: n for d, n in zip(declared, shape, strict=True) if isinstance(d, str)}
-    return named
-
-
-def complete_shapes(model: ir.Model, shapes: Shapes) -> dict[str, tuple[int, ...]]:
-    """Check the shapes, and add those of the inputs that share their named dimensions."""
-    named = check_given(model, {}, shapes)
-    complete = _fixed_shapes({}, shapes)
-    for value in model.graph.inputs if named else ():
-        dims = [named.get(dim, dim) for dim in facts.declared_dims(value) or [None]]
-        numbers = tuple(dim for dim in dims if isinstance(dim, int))
-        if len(numbers) == len(dims):
-            complete.setdefault(str(value.name), numbers)
-    return complete
-
-
-def _input_named(inputs: Mapping[str, ir.Value], name: str) -> ir.Value:
-    if name not in inputs:
-        names = spec.format_sizes([n for n, value in inputs.items() if not value.is_initializer()])
-        raise UsageError(f"the model has no input '{name}'; its inputs are {names}")
-    return inputs[name]
-
-
-def _check_type(inputs: Mapping[str, ir.Value], name: str, array: object) -> None:
-    value = _input_named(inputs, name)
-    if isinstance(array, np.ndarray) and isinstance(value.type, ir.TensorType):
-        wanted = _numpy_type(value)
-        if array.dtype != wanted and not (wanted.kind == "O" and array.dtype.kind in "US"):
-            raise UsageError(f"input '{name}' takes {wanted}, not {array.dtype}; convert the array")
-
-
 def _feeding_input(argument: object) -> ir.Value | None:
     while isinstance(argument, ir.Value):
         node = argument.producer()
@@ -222,21 +166,15 @@ def _feeding_input(argument: object) -> ir.Value | None:
     return None
 
 
-def _numpy_type(value: ir.Value) -> np.dtype[Any]:
-    if not value.dtype or isinstance(value.type, ir.SparseTensorType):
-        raise UsageError(f"cannot make up input '{value.name}' of type {value.type}; give it")
-    return value.dtype.numpy()
-
-
 def _item_bytes(value: ir.Value) -> int:
-    dtype = _numpy_type(value)
+    dtype = numpy_type(value)
     return 64 if dtype.kind == "O" else dtype.itemsize
 
 
 def _made_up(
     value: ir.Value, shape: tuple[int, ...], level: int, random: np.random.Generator
 ) -> Any:
-    dtype = _numpy_type(value)
+    dtype = numpy_type(value)
     assert value.dtype is not None
     if value.dtype.is_floating_point():
         numbers = random.random(shape, np.float32)

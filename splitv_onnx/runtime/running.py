@@ -11,7 +11,8 @@ import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
 from splitv_onnx.runtime import engine
-from splitv_onnx.runtime.feeds import FeedMaker, Feeds
+from splitv_onnx.runtime.feeds import FeedMaker
+from splitv_onnx.runtime.given import Feeds
 from splitv_onnx.text import one_line
 
 _BEYOND_NUMPY = ("bfloat16", "float8", "int4", "float4")

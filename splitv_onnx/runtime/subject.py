@@ -14,7 +14,8 @@ from splitv_onnx.graph import ir_versions, survey
 from splitv_onnx.graph.record import Fault
 from splitv_onnx.graph.walking import all_nodes
 from splitv_onnx.runtime import engine, sessions
-from splitv_onnx.runtime.feeds import FeedMaker, Feeds, Shapes
+from splitv_onnx.runtime.feeds import FeedMaker
+from splitv_onnx.runtime.given import Feeds, Shapes
 
 RUNS_AS_WRITTEN = {survey.TWINS, "missing-function", "run-time-rest"}
 """Faults with which a model still runs, at least on some inputs."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from splitv_onnx import files
 from splitv_onnx.runtime import running, sessions
-from splitv_onnx.runtime.feeds import Feeds
+from splitv_onnx.runtime.given import Feeds
 from splitv_onnx.runtime.subject import quiet_options
 
 _FEWEST_ROUNDS = 9

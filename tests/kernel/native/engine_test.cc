@@ -1,5 +1,6 @@
 // Checks every instruction set of this processor against the definition of a split, on buffers
-// that are unaligned or touch a page that faults. Usage: engine_test [RANDOM_CASES [SEED]]
+// that are unaligned or touch a page that faults.
+// Usage: engine_test [RANDOM_CASES [SEED [RECORD]]], where RECORD is a file for check_record.py.
 
 #include "cpu/engine.h"
 
@@ -8,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <iostream>
 #include <limits>
 #include <numeric>
@@ -33,7 +35,9 @@ void RunBackwards(void (*run)(void*, std::size_t), std::size_t tasks, void* stat
 
 class Tester {
  public:
-  explicit Tester(std::uint64_t seed) : random_(seed) {}
+  Tester(std::uint64_t seed, const char* record) : random_(seed) {
+    if (record != nullptr) record_.open(record, std::ios::binary);
+  }
 
   std::size_t Between(std::size_t low, std::size_t high) {
     return low + (random_() % (high - low + 1));
@@ -57,7 +61,10 @@ class Tester {
       }
       offset += width;
     }
-    for (const cpu::Isa& isa : cpu::SupportedIsas()) CheckIsa(isa, split, outputs);
+    for (const cpu::Isa& isa : cpu::SupportedIsas()) {
+      CheckIsa(isa, split, outputs);
+      if (record_.is_open()) Record(isa, split);
+    }
     ++cases_;
   }
 
@@ -114,6 +121,19 @@ class Tester {
     }
   }
 
+  void Record(const cpu::Isa& isa, const splitv::Split& split) {
+    const auto write = [&](const std::byte* data, std::size_t width) {
+      record_.write(reinterpret_cast<const char*>(data),
+                    static_cast<std::streamsize>(split.rows * width));
+    };
+    record_ << isa.name << ' ' << split.rows << ' ' << split.row_bytes;
+    for (const splitv::Piece& piece : split.pieces)
+      record_ << ' ' << piece.offset << ' ' << piece.width;
+    record_ << '\n';
+    write(split.input, split.row_bytes);
+    for (const splitv::Piece& piece : split.pieces) write(piece.data, piece.width);
+  }
+
   static bool Holds(const splitv::Split& split, const splitv::Piece& piece) {
     std::vector<std::byte> expected(split.rows * piece.width);
     std::byte* next = expected.data();
@@ -125,6 +145,7 @@ class Tester {
   }
 
   std::mt19937_64 random_;
+  std::ofstream record_;
   std::set<cpu::Kernel> used_;
   std::size_t cases_ = 0;
 };
@@ -201,7 +222,7 @@ void CheckRandom(Tester& tester) {
 
 int main(int argc, char** argv) {
   const std::size_t random_cases = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 1000;
-  Tester tester(argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1);
+  Tester tester(argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1, argc > 3 ? argv[3] : nullptr);
   CheckEqualPieces(tester);
   CheckShortRows(tester);
   CheckRaggedTails(tester);
