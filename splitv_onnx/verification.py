@@ -128,8 +128,7 @@ def _compare(
     if tolerance is None:
         is_same = _arithmetic(before.model) == _arithmetic(after.model)
         tolerance = 0.0 if is_same else REGROUPED_TOLERANCE
-    reference, against = _reference(before)
-    expected = _expectation(before, after, reference, inputs, shapes)
+    expected, against = _expected_outputs(before, after, inputs, shapes)
     ways = _ways_to_run(after)
     for way, with_library in ways.items():
         _check_outputs(after, with_library, way, expected, tolerance)
@@ -163,18 +162,25 @@ def _arithmetic(model: ir.Model) -> tuple[object, ...]:
     return weights, others
 
 
-def _reference(before: Subject) -> tuple[Subject, str]:
-    """Choose what gives the expected outputs: the source, or if it is broken, its repair."""
+def _expected_outputs(
+    before: Subject, after: Subject, inputs: Feeds | None, shapes: Shapes | None
+) -> tuple[_Expectation, str]:
+    """Run the source, or if a fault stops it, its repair. Say in words which it was."""
     blocking = [fault for fault in before.faults if fault.code not in RUNS_AS_WRITTEN]
-    if not blocking:
-        return before, "verified: the outputs match the source's"
     try:
-        repaired = ConvertPass("standard")(files.load(before.source)).model
+        if not blocking:
+            expected = _expectation(before, after, before, inputs, shapes)
+            return expected, "verified: the outputs match the source's"
+    except SourceCannotRun:
+        if not before.faults:
+            raise
+    try:
+        repaired = Subject(files.to_proto(ConvertPass("standard")(files.load(before.source)).model))
     except ModelError as error:
         raise SourceCannotRun(f"the source cannot run: {error}") from error
-    return Subject(files.to_proto(repaired)), (
-        f"the source cannot run ({blocking[0].cause}). Checked instead: the result runs, and "
-        "matches the source's repair in standard ops"
+    return _expectation(before, after, repaired, inputs, shapes), (
+        f"the source cannot run ({(blocking or before.faults)[0].cause}). Checked instead: the "
+        "result runs, and matches the source's repair in standard ops"
     )
 
 

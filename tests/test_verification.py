@@ -81,3 +81,10 @@ def test_both_branches_of_a_flag_are_run():
 def test_optional_inputs_are_made_up_at_their_shape():
     source = parse("g (optional(float[2, 4]) x) => (float[2, 4] y) { y = OptionalGetElement(x) }")
     assert "x=[2, 4]" in sv.verify(source, source)
+
+
+def test_sizes_on_which_the_source_fails_are_held_to_its_repair():
+    source = parse("g (float[6] x, int64[2] s) => (float[?] a, float[?] b) { a, b = Split(x, s) }")
+    source.producer_name = "tf2onnx"
+    verdict = sv.verify(source, sv.convert(source), inputs={"s": np.array([2, -1])})
+    assert "the source's repair" in verdict

@@ -18,14 +18,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--opset", type=int, help="move the whole model to this opset")
 
 
-def is_mindir(path: str) -> bool:
-    return Path(path).suffix.lower() == ".mindir"
-
-
 def execute(options: argparse.Namespace) -> int:
     step = ConvertPass(options.target, options.opset)
     files.destination(options.output)
-    if is_mindir(options.model):
+    if files.is_mindir(options.model):
         return _convert_mindir(options)
     model = files.load(options.model)
     given = inputs.read(options, model)

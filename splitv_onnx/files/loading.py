@@ -27,12 +27,18 @@ _LOOKALIKES = {
 }
 
 
+def is_mindir(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() == ".mindir"
+
+
 def read_proto(path: str | os.PathLike[str]) -> onnx.ModelProto:
     """Parse a model file, and check and anchor its external data without reading that."""
     path = Path(path)
     if not path.is_file():
         problem = "is a folder, not a model file" if path.is_dir() else "does not exist"
         raise UsageError(f"'{path}' {problem}")
+    if is_mindir(path):
+        raise UsageError(f"'{path}' is a MindSpore file; turn it into ONNX with convert first")
     if path.stat().st_size > PROTOBUF_LIMIT:
         raise ModelError(
             f"'{path}' is over 2 GB, which no ONNX file can be: a model that large is a small "

@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 
 from splitv_onnx import files
-from splitv_onnx.errors import ModelError, SplitVWarning, UnavailableError
+from splitv_onnx.errors import ModelError, SplitVWarning, UnavailableError, UsageError
 from splitv_onnx.files import protos
 from splitv_onnx.graph import fallback, survey
 from splitv_onnx.graph.record import DOMAIN, DOMAIN_VERSION
@@ -71,6 +71,10 @@ def open_session(
             # Without enable_fallback=0, a provider that fails to start is swapped for the CPU.
             opened = runtime.InferenceSession(stored, options, providers, enable_fallback=0)
         except Exception as error:  # onnxruntime's error classes share no base.
+            if "Domain already set" in str(error):
+                raise UsageError(
+                    "a library is registered twice on sess_options; session registers ours itself"
+                ) from error
             raise ModelError(f"onnxruntime cannot load the model: {one_line(error)}") from error
         weakref.finalize(opened, stack.pop_all().close)  # It may have mapped a temporary file.
     opened.disable_fallback()

@@ -29,6 +29,14 @@ def test_options_can_be_used_again():
         assert_same(session.run(None, {"x": noise(5)}), OP(noise(5)))
 
 
+@needs_kernel
+def test_registering_the_library_as_well_is_explained():
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(sv.get_library_path())
+    with pytest.raises(sv.UsageError, match="registered twice"):
+        sv.session(OP.to_model(["n"]), sess_options=options)
+
+
 def test_everything_runs_without_the_library(monkeypatch):
     monkeypatch.setenv("SPLITV_ONNX_LIBRARY", "none")
     with pytest.raises(sv.UnavailableError, match="install a compiler"):
