@@ -11,7 +11,7 @@ from splitv_onnx.graph.functions import bind_split_attributes
 from splitv_onnx.graph.inference import infer
 from splitv_onnx.graph.integers import constant_integers, may_hold_rest
 from splitv_onnx.graph.reading import REEXPORT, read_split
-from splitv_onnx.graph.record import DOMAIN, Parts, Spelling, Split, node_label
+from splitv_onnx.graph.record import DOMAIN, Fault, Parts, Spelling, Split, node_label
 from splitv_onnx.graph.walking import Scope, all_nodes, is_op, scopes, standard_opset
 
 Found = list[tuple[Split, Scope]]
@@ -48,9 +48,13 @@ def describe(split: Split, scope: Scope) -> str:
     return f"{split.node.op_type} '{node_label(split.node)}'{where}"
 
 
+def explain(split: Split, scope: Scope, fault: Fault) -> str:
+    return f"{describe(split, scope)}: {fault.cause}; {fault.cure}"
+
+
 def raise_refusals(found: Found) -> None:
     refusals = [
-        f"{describe(split, scope)}: {fault.cause}; {fault.cure}"
+        explain(split, scope, fault)
         for split, scope in found
         for fault in split.faults
         if not fault.repairable

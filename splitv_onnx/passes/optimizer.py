@@ -92,10 +92,10 @@ class OptimizePass(ir.passes.InPlacePass):
         was_custom = any(split.spelling is Spelling.CUSTOM for split, _ in found)
         # Rules need each split as one node. An expansion is undone only if some rule then fires,
         # so that a second run leaves the very same file.
-        if _expanded(found) and not _sweep_unexpanded(model.clone(), recipe, OptimizeReport()):
-            changed = sweep(model, recipe, report)
-        else:
+        if _expanded(found) and _sweep_unexpanded(model.clone(), recipe, OptimizeReport()):
             changed = _sweep_unexpanded(model, recipe, report)
+        else:
+            changed = sweep(model, recipe, report)
         found = survey.read_all(model)
         survey.raise_refusals(found)
         target = self._target
@@ -114,8 +114,7 @@ def _expanded(found: Found) -> Found:
 
 
 def _sweep_unexpanded(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
-    if expanded := _expanded(survey.read_all(model)):
-        emitting.make_pending(model, expanded)
+    emitting.make_pending(model, _expanded(survey.read_all(model)))
     return sweep(model, recipe, report)
 
 

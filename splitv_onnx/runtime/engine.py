@@ -8,7 +8,7 @@ import onnx
 from splitv_onnx.errors import UnavailableError
 
 _SURELY_LOADS = 21  # In onnxruntime 1.20, the oldest that we support.
-SILENT = 4
+_SILENT = 4
 
 
 def onnxruntime() -> Any:
@@ -25,6 +25,13 @@ def version() -> tuple[int, ...]:
     return tuple(int(part) for part in onnxruntime().__version__.split(".")[:2])
 
 
+def quiet_options(threads: int | None = None) -> Any:
+    options = onnxruntime().SessionOptions()
+    options.log_severity_level = _SILENT  # Its errors reach the user through ours.
+    options.intra_op_num_threads = threads or 0
+    return options
+
+
 def newest_opset(wanted: int | None = None) -> int:
     """Give the newest opset that loads, or one that is at least `wanted` without asking."""
     if wanted is not None and wanted <= _SURELY_LOADS:
@@ -38,9 +45,7 @@ def _loads(opset: int) -> bool:
     header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
     model = onnx.parser.parse_model(header + "g (float[1] x) => (float[1] y) { y = Neg(x) }")
     try:
-        options = onnxruntime().SessionOptions()
-        options.log_severity_level = SILENT
-        options.intra_op_num_threads = 1
+        options = quiet_options(threads=1)
         onnxruntime().InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     except UnavailableError:
         return True

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from splitv_onnx import files
 from splitv_onnx.runtime import sessions
-from splitv_onnx.runtime.subject import quiet_options
+from splitv_onnx.runtime.engine import quiet_options
 
 _T = TypeVar("_T")
 _EVENT = re.compile(

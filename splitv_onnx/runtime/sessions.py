@@ -132,7 +132,7 @@ def _refuse_twins(model: onnx.ModelProto) -> None:
     for split, scope in survey.analyse(files.load(model)) if len(sizeless_counts) > 1 else ():
         for fault in split.faults:
             if fault.code == survey.TWINS:
-                raise ModelError(f"{survey.describe(split, scope)}: {fault.cause}; {fault.cure}")
+                raise ModelError(survey.explain(split, scope, fault))
 
 
 def _runs_on_stock(model: onnx.ModelProto) -> bool:

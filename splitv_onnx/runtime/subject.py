@@ -30,13 +30,6 @@ _RANDOM_OPS = {
 }
 
 
-def quiet_options(threads: int | None = None) -> Any:
-    options = engine.onnxruntime().SessionOptions()
-    options.log_severity_level = engine.SILENT  # Its errors reach the user through ours.
-    options.intra_op_num_threads = threads or 0
-    return options
-
-
 class Subject:
     def __init__(self, source: files.ModelSource, just_written: ir.Model | None = None) -> None:
         """`just_written` is the source as a pass has left it, which spares analysing it again."""
@@ -63,9 +56,7 @@ class Subject:
         for split, scope in self.found:
             for fault in split.faults:
                 if fault.code not in RUNS_AS_WRITTEN:
-                    raise ModelError(
-                        f"{survey.describe(split, scope)}: {fault.cause}; {fault.cure}"
-                    )
+                    raise ModelError(survey.explain(split, scope, fault))
 
     def feed_maker(
         self, inputs: Feeds | None, shapes: Shapes | None, *others: "Subject"
@@ -80,7 +71,7 @@ class Subject:
 
     def exact_session(self, with_library: bool) -> Any:
         """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""
-        options = quiet_options()
+        options = engine.quiet_options()
         options.graph_optimization_level = engine.onnxruntime().GraphOptimizationLevel(0)
         source = _seeded(files.as_proto(self.source)) if self.is_random else self.source
         return sessions.open_session(source, None, options, with_library=with_library)

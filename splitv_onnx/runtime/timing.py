@@ -9,8 +9,8 @@ import numpy as np
 
 from splitv_onnx import files
 from splitv_onnx.runtime import running, sessions
+from splitv_onnx.runtime.engine import quiet_options
 from splitv_onnx.runtime.given import Feeds
-from splitv_onnx.runtime.subject import quiet_options
 
 _FEWEST_ROUNDS = 9
 _SHORTEST_SAMPLE = 2e-3
