@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from splitv_onnx.converters._mindir import branches, plumbing, reader, rules
+from splitv_onnx.converters._mindir import branches, forwarding, reader, rules
 from splitv_onnx.converters._mindir.builder import Builder, Tensor, UnsupportedError
 from splitv_onnx.converters._mindir.reader import MONAD, Recorded, Saved
 from splitv_onnx.converters._mindir.schema import DYNAMIC, REFERENCE, Message
@@ -86,8 +86,8 @@ class Interpreter:
     def _apply(self, primitive: Message, node: Message, arguments: list[Any]) -> Any:
         op_type = primitive.op_type
         self._builder.scope = node.scope[: node.scope.rfind("/") + 1].removeprefix("Default/")
-        if op_type in plumbing.PRIMITIVES:
-            return plumbing.PRIMITIVES[op_type](self._builder, *arguments)
+        if op_type in forwarding.PRIMITIVES:
+            return forwarding.PRIMITIVES[op_type](self._builder, *arguments)
         recorded = next((reader.recorded_result(a) for a in node.attribute), None)
         attributes = {a.name: self._lift(reader.constant(a)) for a in primitive.attribute}
         arguments = [argument for argument in arguments if argument is not MONAD]
@@ -102,7 +102,7 @@ class Interpreter:
     def _conform(self, result: Any, recorded: Any, op_type: str) -> Any:
         """Hold a result to the type and shape that MindSpore recorded, and learn from them."""
         if recorded is ... and op_type == "Shape":
-            return plumbing.ShapeOfLostRank(result)
+            return forwarding.ShapeOfLostRank(result)
         if isinstance(recorded, tuple) and recorded and isinstance(recorded[0], Recorded):
             results = result if isinstance(result, tuple) else (result,)
             absent = [rules.Absent(op_type, k) for k in range(len(results), len(recorded))]
