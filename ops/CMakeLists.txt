@@ -22,37 +22,43 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Everything that knows nothing of onnxruntime.
 add_library(splitv_engine STATIC
-  core/layout.cc
-  core/sizes.cc
-  cpu/engine.cc
-  cpu/isa.cc
-  cpu/isa/avx2.cc
-  cpu/isa/avx512.cc
-  cpu/isa/neon.cc
-  cpu/isa/portable.cc
-  cpu/plan.cc
-  cpu/processor.cc
-  cpu/task.cc
-  cpu/tiling.cc)
+  simd/isa.cc
+  simd/processor.cc
+  split/cpu/engine.cc
+  split/cpu/isa.cc
+  split/cpu/isa/avx2.cc
+  split/cpu/isa/avx512.cc
+  split/cpu/isa/neon.cc
+  split/cpu/isa/portable.cc
+  split/cpu/plan.cc
+  split/cpu/task.cc
+  split/cpu/tiling.cc
+  split/layout.cc
+  split/sizes.cc)
 target_include_directories(splitv_engine PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
   # MSVC has no target regions, and mixing its SSE moves with AVX stalls some processors.
-  set_source_files_properties(cpu/isa/avx2.cc cpu/isa/avx512.cc PROPERTIES COMPILE_OPTIONS /arch:AVX2)
+  set_source_files_properties(split/cpu/isa/avx2.cc split/cpu/isa/avx512.cc
+    PROPERTIES COMPILE_OPTIONS /arch:AVX2)
 elseif(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC on Windows spills AVX registers with aligned moves to a stack that it does not align.
   target_compile_options(splitv_engine PRIVATE -Wa,-muse-unaligned-vector-move)
 endif()
 
-add_library(splitv_ops SHARED
-  library.cc
-  cpu/op.cc
-  ort/elements.cc
-  ort/kernel.cc
+# The binding to onnxruntime, and the part of each op that its providers share.
+add_library(splitv_binding STATIC
+  ort/call.cc
+  ort/inference.cc
+  ort/node.cc
   ort/op.cc
-  ort/shape_hook.cc
   ort/status.cc
-  ort/tensor.cc)
-target_link_libraries(splitv_ops PRIVATE splitv_engine)
+  ort/tensor.cc
+  split/elements.cc
+  split/op.cc)
+target_link_libraries(splitv_binding PUBLIC splitv_engine)
+
+add_library(splitv_ops SHARED library.cc split/cpu/op.cc)
+target_link_libraries(splitv_ops PRIVATE splitv_binding)
 
 # Hidden visibility still lets the standard library's templates out.
 if(APPLE)

@@ -1,14 +1,17 @@
 // Everything that the library exports.
 
-#include "cpu/isa.h"
-#include "cpu/op.h"
+#include <utility>
+#include <vector>
+
 #include "ort/abi.h"
 #include "ort/op.h"
-#include "ort/shape_hook.h"
 #include "ort/status.h"
+#include "simd/isa.h"
+#include "split/cpu/op.h"
 
 #ifdef SPLITV_WITH_CUDA
-#include "cuda/op.h"
+#include "cuda/ops.h"
+#include "cuda/problem.h"
 #endif
 
 #ifdef _WIN32
@@ -21,14 +24,12 @@ namespace {
 
 namespace ort = splitv::ort;
 
-OrtCustomOpDomain* MakeDomain(const ort::Api& api) {
-  OrtCustomOpDomain* domain = nullptr;
-  ort::Check(api, api.CreateCustomOpDomain("ai.splitv", &domain));
-  ort::Check(api, api.CustomOpDomain_Add(domain, splitv::cpu::CustomOp()));
+std::vector<ort::Description> Ops() {
+  std::vector<ort::Description> ops{splitv::cpu::SplitV()};
 #ifdef SPLITV_WITH_CUDA
-  ort::Check(api, api.CustomOpDomain_Add(domain, splitv::cuda::CustomOp()));
+  for (ort::Description& op : splitv::cuda::Ops()) ops.push_back(std::move(op));
 #endif
-  return domain;
+  return ops;
 }
 
 }  // namespace
@@ -41,10 +42,8 @@ SPLITV_EXPORT OrtStatus* SPLITV_ORT_CALL RegisterCustomOps(OrtSessionOptions* op
         ort::ErrorCode::kFail, "this onnxruntime is too old for splitv-onnx: use 1.20 or later");
   }
   return ort::Guard(*api, [&] {
-    splitv::cpu::ChooseIsa();  // refuses a wrong SPLITV_ONNX_ISA before any model is read
-    if (ort::ShapeHookIsSafe(base->GetVersionString())) ort::Op::UseApi(*api);
-    // Sessions borrow the domain for as long as they live, so one serves all and is never freed.
-    static OrtCustomOpDomain* const domain = MakeDomain(*api);
+    splitv::simd::ChooseIsa();  // refuses a wrong SPLITV_ONNX_ISA before any model is read
+    static OrtCustomOpDomain* const domain = ort::MakeDomain(*base, *api, Ops());
     ort::Check(*api, api->AddCustomOpDomain(options, domain));
   });
 }
@@ -52,7 +51,7 @@ SPLITV_EXPORT OrtStatus* SPLITV_ORT_CALL RegisterCustomOps(OrtSessionOptions* op
 // The instruction set that a new session would use; null when SPLITV_ONNX_ISA names none that runs.
 SPLITV_EXPORT const char* splitv_cpu_isa() noexcept {
   try {
-    return splitv::cpu::ChooseIsa().name;
+    return NameOf(splitv::simd::ChooseIsa());
   } catch (...) {
     return nullptr;
   }

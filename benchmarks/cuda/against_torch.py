@@ -2,7 +2,7 @@
 
     python -m benchmarks.cuda.against_torch < benchmark.tsv
 
-It times as ops/cuda/tests/benchmark.cc does, against a copy of its own, and needs only torch.
+It times as tests/cuda/native/benchmark.cc does, against a copy of its own, and needs only torch.
 """
 
 import csv

@@ -2,7 +2,7 @@
 option(SPLITV_CUDA_DEVICE_TESTS "Build the tests and the benchmark that need a card" OFF)
 option(SPLITV_CUDA_HOST_TESTS "Build the tests that run the kernels' code on the host" OFF)
 
-set(kernels_source "${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu")
+set(kernels_source "${PROJECT_SOURCE_DIR}/split/cuda/kernels.cu")
 include(toolkit.cmake)
 if(cuda_problem)
   if(SPLITV_ONNX_CUDA STREQUAL "on")
@@ -28,7 +28,7 @@ foreach(architecture IN LISTS virtual_architectures)
 endforeach()
 
 set(kernels_object "${CMAKE_CURRENT_BINARY_DIR}/kernels${CMAKE_CXX_OUTPUT_EXTENSION}")
-file(GLOB headers *.h ../core/*.h)
+file(GLOB headers *.h ../*.h ../*/*.h ../*/cuda/*.h)
 add_custom_command(
   OUTPUT "${kernels_object}"
   COMMAND ${nvcc_command} ${code_flags} --threads 0 -c "${kernels_source}" -o "${kernels_object}"
@@ -45,11 +45,14 @@ target_include_directories(splitv_cuda_headers INTERFACE "${PROJECT_SOURCE_DIR}"
 target_include_directories(splitv_cuda_headers SYSTEM INTERFACE "${SPLITV_CUDA_INCLUDE}")
 
 # The runtime is linked statically. It looks for the driver at its first call, not when loaded.
-set(host_sources plan.cc problem.cc run.cc)
+set(host_sources cuda/problem.cc split/cuda/plan.cc split/cuda/run.cc)
+list(TRANSFORM host_sources PREPEND "${PROJECT_SOURCE_DIR}/")
 add_library(splitv_cuda STATIC ${host_sources} "${kernels_object}")
 target_link_libraries(splitv_cuda PUBLIC splitv_cuda_headers ${cudart_libraries})
 
-target_sources(splitv_ops PRIVATE op.cc)
+set(op_sources cuda/ops.cc split/cuda/op.cc)
+list(TRANSFORM op_sources PREPEND "${PROJECT_SOURCE_DIR}/")
+target_sources(splitv_ops PRIVATE ${op_sources})
 target_link_libraries(splitv_ops PRIVATE splitv_cuda)
 target_compile_definitions(splitv_ops PRIVATE SPLITV_WITH_CUDA)
 if(NOT WIN32)
@@ -58,5 +61,5 @@ if(NOT WIN32)
 endif()
 
 if(SPLITV_CUDA_DEVICE_TESTS OR SPLITV_CUDA_HOST_TESTS)
-  add_subdirectory(tests)
+  add_subdirectory("${PROJECT_SOURCE_DIR}/../tests/cuda/native" tests)
 endif()

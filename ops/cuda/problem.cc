@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "cuda/kernels.h"
-#include "cuda/run.h"
+#include "cuda/check.h"
+#include "split/cuda/kernels.h"
 
 namespace splitv::cuda {
 namespace {

@@ -30,7 +30,7 @@ inline constexpr std::uint32_t kApiVersion = 17;
 using TensorInfo = OrtTensorTypeAndShapeInfo;
 
 enum class ErrorCode : int { kFail = 1, kInvalidArgument = 2 };
-enum class AttributeType : int { kInt = 1 };
+enum class AttributeType : int { kInt = 1, kInts = 2 };
 enum class Arity : int { kRequired = 0, kVariadic = 2 };
 enum class MemoryType : int { kHostInput = -2, kDefault = 0 };
 
@@ -92,7 +92,8 @@ struct Api {
   Fallible<const TensorInfo*, const char**, std::size_t /*rank*/> GetSymbolicDimensions;
   Unused<64, 64> from_64;
   Fallible<const OrtValue*, TensorInfo**> GetTensorTypeAndShape;
-  Unused<66, 85> from_66;
+  Unused<66, 84> from_66;
+  Fallible<const OrtKernelInfo*, const char* /*name*/, float*> KernelInfoGetAttribute_float;
   Fallible<const OrtKernelInfo*, const char* /*name*/, std::int64_t*> KernelInfoGetAttribute_int64;
   Unused<87, 89> from_87;
   Fallible<const OrtKernelContext*, std::size_t /*index*/, const OrtValue**> KernelContext_GetInput;
@@ -107,13 +108,21 @@ struct Api {
   Fallible<const OrtValue*, std::size_t /*index*/, std::size_t*> GetStringTensorElementLength;
   Fallible<const OrtValue*, std::size_t /*length*/, std::size_t /*index*/, void*>
       GetStringTensorElement;
-  Unused<129, 192> from_129;
+  Unused<129, 161> from_129;
+  Fallible<const OrtKernelInfo*, const char* /*name*/, float*, std::size_t* /*count*/>
+      KernelInfoGetAttributeArray_float;
+  Fallible<const OrtKernelInfo*, const char* /*name*/, std::int64_t*, std::size_t* /*count*/>
+      KernelInfoGetAttributeArray_int64;
+  Unused<164, 192> from_164;
   Fallible<const OrtKernelContext*, void**> KernelContext_GetGPUComputeStream;
   Unused<194, 230> from_194;
   Fallible<const OrtKernelInfo*, std::size_t*> KernelInfo_GetOutputCount;
   Unused<232, 243> from_232;
   Fallible<const OrtKernelInfo*, char*, std::size_t* /*capacity*/> KernelInfo_GetNodeName;
-  Unused<245, 251> from_245;
+  Unused<245, 248> from_245;
+  Fallible<const OrtKernelInfo*, std::size_t /*index*/, int* /*is constant*/, const OrtValue**>
+      KernelInfoGetConstantInput_tensor;
+  Unused<250, 251> from_250;
   Fallible<OrtValue*, std::size_t /*index*/, std::size_t /*length*/, char**>
       GetResizedStringTensorElementBuffer;
   Unused<253, 267> from_253;

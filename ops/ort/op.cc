@@ -1,81 +1,107 @@
 #include "ort/op.h"
 
-#include <atomic>
+#include <cstdlib>
 #include <limits>
-#include <type_traits>
+#include <stdexcept>
+#include <string>
+#include <utility>
 
-#include "ort/kernel.h"
-#include "ort/shape_hook.h"
 #include "ort/status.h"
 
 namespace splitv::ort {
 namespace {
 
-constexpr std::size_t kSizesInput = 1;
+using Self = const OrtCustomOp*;
 
-std::atomic<const Api*> hook_api{nullptr};
+struct Op : OpTable {
+  Description description;
+  const Api* api;
+  long release;
+};
 
-// SplitV(input: T, size_splits: int64) -> T...
-OpTable Signature() {
-  using Self = const OrtCustomOp*;
-  OpTable table{};
+struct LoadedNode {
+  const Api& api;
+  std::unique_ptr<Kernel> kernel;
+};
+
+const Op& OpOf(Self self) {
+  return *static_cast<const Op*>(reinterpret_cast<const OpTable*>(self));
+}
+
+const Argument& Input(Self self, std::size_t i) { return OpOf(self).description.inputs[i]; }
+const Argument& Output(Self self, std::size_t i) { return OpOf(self).description.outputs[i]; }
+
+void SetSignature(OpTable& table) {
   table.version = kApiVersion;
-  table.GetName = [](Self) { return "SplitV"; };
+  table.GetName = [](Self self) { return OpOf(self).description.name; };
+  table.GetExecutionProviderType = [](Self self) { return OpOf(self).description.provider; };
   table.GetStartVersion = [](Self) { return 1; };
   table.GetEndVersion = [](Self) { return std::numeric_limits<int>::max(); };
 
-  table.GetInputTypeCount = [](Self) -> std::size_t { return 2; };
-  table.GetInputType = [](Self, std::size_t index) {
-    return index == kSizesInput ? ElementType::kInt64 : ElementType::kUndefined;
-  };
-  table.GetInputCharacteristic = [](Self, std::size_t) { return Arity::kRequired; };
+  table.GetInputTypeCount = [](Self self) { return OpOf(self).description.inputs.size(); };
+  table.GetInputType = [](Self self, std::size_t i) { return Input(self, i).type; };
+  table.GetInputCharacteristic = [](Self self, std::size_t i) { return Input(self, i).arity; };
+  table.GetInputMemoryType = [](Self self, std::size_t i) { return Input(self, i).memory; };
   table.GetVariadicInputMinArity = [](Self) { return 1; };
   table.GetVariadicInputHomogeneity = [](Self) { return 1; };
 
-  table.GetOutputTypeCount = [](Self) -> std::size_t { return 1; };
-  table.GetOutputType = [](Self, std::size_t) { return ElementType::kUndefined; };
-  table.GetOutputCharacteristic = [](Self, std::size_t) { return Arity::kVariadic; };
+  table.GetOutputTypeCount = [](Self self) { return OpOf(self).description.outputs.size(); };
+  table.GetOutputType = [](Self self, std::size_t i) { return Output(self, i).type; };
+  table.GetOutputCharacteristic = [](Self self, std::size_t i) { return Output(self, i).arity; };
   table.GetVariadicOutputMinArity = [](Self) { return 1; };
   table.GetVariadicOutputHomogeneity = [](Self) { return 1; };
+}
 
-  table.InferOutputShapeFn = [](Self, OrtShapeInferContext* context) {
-    const Api* api = hook_api;
-    if (api == nullptr) return static_cast<OrtStatus*>(nullptr);
+std::unique_ptr<Kernel> MakeKernel(const Description& description, const Node& node) {
+  try {
+    return description.make_kernel(node);
+  } catch (const std::invalid_argument& error) {
+    // onnxruntime names the node for a fault in a run, but not for one here.
+    throw std::invalid_argument(std::string(description.name) + " node '" + node.Name() +
+                                "': " + error.what());
+  }
+}
+
+void SetBehaviour(OpTable& table) {
+  table.InferOutputShapeFn = [](Self self, OrtShapeInferContext* context) -> OrtStatus* {
+    const Op& op = OpOf(self);
+    const auto infer = [&] { op.description.infer_shapes({*op.api, context, op.release}); };
     // A status would leak: onnxruntime drops it unread.
-    if (OrtStatus* status = Guard(*api, [&] { InferShapes(*api, context); })) {
-      api->ReleaseStatus(status);
-    }
-    return static_cast<OrtStatus*>(nullptr);
+    if (OrtStatus* status = Guard(*op.api, infer)) op.api->ReleaseStatus(status);
+    return nullptr;
   };
-  return table;
+  table.CreateKernelV2 = [](Self self, const Api* /*api*/, const OrtKernelInfo* info, void** node) {
+    const Op& op = OpOf(self);
+    return Guard(*op.api, [&] {
+      *node = new LoadedNode{*op.api, MakeKernel(op.description, {*op.api, info})};
+    });
+  };
+  table.KernelComputeV2 = [](void* state, OrtKernelContext* context) {
+    const auto& node = *static_cast<const LoadedNode*>(state);
+    return Guard(node.api, [&] { node.kernel->Compute({node.api, context}); });
+  };
+  table.KernelDestroy = [](void* node) { delete static_cast<LoadedNode*>(node); };
+}
+
+// 128 for "1.28.0".
+long ReleaseOf(const char* version) {
+  char* end = nullptr;
+  const long major = std::strtol(version, &end, 10);
+  return (major * 100) + (*end == '.' ? std::strtol(end + 1, nullptr, 10) : 0);
 }
 
 }  // namespace
 
-Op::Op(const Provider& provider) : table_(Signature()), provider_(provider) {
-  table_.GetExecutionProviderType = [](const OrtCustomOp* self) { return ProviderOf(self).name; };
-  table_.GetInputMemoryType = [](const OrtCustomOp* self, std::size_t index) {
-    return index == kSizesInput && !ProviderOf(self).on_host ? MemoryType::kHostInput
-                                                             : MemoryType::kDefault;
-  };
-  table_.CreateKernelV2 = [](const OrtCustomOp* self, const Api* api, const OrtKernelInfo* info,
-                             void** kernel) {
-    return Guard(*api, [&] { *kernel = new Kernel(*api, info, ProviderOf(self)); });
-  };
-  table_.KernelComputeV2 = [](void* state, OrtKernelContext* context) {
-    const auto& kernel = *static_cast<const Kernel*>(state);
-    return Guard(kernel.api(), [&] { kernel.Compute(context); });
-  };
-  table_.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-}
-
-const OrtCustomOp* Op::handle() const { return reinterpret_cast<const OrtCustomOp*>(this); }
-
-void Op::UseApi(const Api& api) { hook_api = &api; }
-
-const Provider& Op::ProviderOf(const OrtCustomOp* handle) {
-  static_assert(std::is_standard_layout_v<Op>);
-  return reinterpret_cast<const Op*>(handle)->provider_;
+OrtCustomOpDomain* MakeDomain(const ApiBase& base, const Api& api, std::vector<Description> ops) {
+  OrtCustomOpDomain* domain = nullptr;
+  Check(api, api.CreateCustomOpDomain("ai.splitv", &domain));
+  for (Description& description : ops) {
+    OpTable* op = new Op{{}, std::move(description), &api, ReleaseOf(base.GetVersionString())};
+    SetSignature(*op);
+    SetBehaviour(*op);
+    Check(api, api.CustomOpDomain_Add(domain, reinterpret_cast<Self>(op)));
+  }
+  return domain;
 }
 
 }  // namespace splitv::ort

@@ -26,7 +26,7 @@ OrtStatus* Guard(const Api& api, const Body& body) noexcept {
   } catch (const std::exception& error) {
     return api.CreateStatus(ErrorCode::kFail, error.what());
   } catch (...) {
-    return api.CreateStatus(ErrorCode::kFail, "SplitV met an unknown exception");
+    return api.CreateStatus(ErrorCode::kFail, "splitv-onnx met an unknown exception");
   }
 }
 

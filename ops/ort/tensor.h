@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "core/layout.h"
 #include "ort/abi.h"
+#include "shape.h"
 
 namespace splitv::ort {
 

@@ -18,7 +18,7 @@ WIPED = b"\xa5"
 
 @pytest.fixture
 def split(programs):
-    """Split random bytes in ops/cuda/tests/split_pipe.cc, check them, and return the launches."""
+    """Split random bytes in tests/cuda/native/split_pipe.cc, check them, and return the launches."""
     rng = np.random.default_rng(0)
     process = subprocess.Popen(
         [programs / "split_pipe"], stdin=subprocess.PIPE, stdout=subprocess.PIPE

@@ -81,7 +81,7 @@ def test_the_runtime_stays_inside_the_library(build):
 
 
 def test_nothing_can_wait_allocate_or_copy(build):
-    files = [build / "cuda" / "libsplitv_cuda.a", *build.glob("CMakeFiles/splitv_ops.dir/cuda/*.o")]
+    files = [build / "cuda" / "libsplitv_cuda.a", *build.glob("CMakeFiles/splitv_ops.dir/**/*.o")]
     used = set().union(*(symbols(file, "--undefined-only") for file in files))
     assert {name for name in used if name.startswith("cu")} == {
         "cudaLaunchKernel",

@@ -1,7 +1,7 @@
 """The CUDA op through onnxruntime.
 
 Each test runs on a card where there is one. It also runs on the CPU provider, with the op's real
-binding and plan and an emulated grid: see ops/cuda/tests/on_cpu_provider.cc.
+binding and plan and an emulated grid: see tests/cuda/native/on_cpu_provider.cc.
 """
 
 import itertools

@@ -63,6 +63,7 @@ static_assert(std::is_same_v<OfficialType<Fallible<OrtSessionOptions*, const Api
 SAME_VALUE(ErrorCode::kFail, ORT_FAIL);
 SAME_VALUE(ErrorCode::kInvalidArgument, ORT_INVALID_ARGUMENT);
 SAME_VALUE(AttributeType::kInt, ORT_OP_ATTR_INT);
+SAME_VALUE(AttributeType::kInts, ORT_OP_ATTR_INTS);
 SAME_VALUE(Arity::kRequired, INPUT_OUTPUT_REQUIRED);
 SAME_VALUE(Arity::kVariadic, INPUT_OUTPUT_VARIADIC);
 SAME_VALUE(MemoryType::kHostInput, OrtMemTypeCPUInput);
@@ -113,6 +114,10 @@ SAME_MEMBER(Api, GetDimensions);
 SAME_MEMBER(Api, GetSymbolicDimensions);
 SAME_MEMBER(Api, GetTensorTypeAndShape);
 SAME_MEMBER(Api, KernelInfoGetAttribute_int64);
+SAME_MEMBER(Api, KernelInfoGetAttribute_float);
+SAME_MEMBER(Api, KernelInfoGetAttributeArray_int64);
+SAME_MEMBER(Api, KernelInfoGetAttributeArray_float);
+SAME_MEMBER(Api, KernelInfoGetConstantInput_tensor);
 SAME_MEMBER(Api, KernelContext_GetInput);
 SAME_MEMBER(Api, KernelContext_GetOutput);
 SAME_MEMBER(Api, ReleaseStatus);

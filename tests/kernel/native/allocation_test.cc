@@ -5,8 +5,8 @@
 #include <new>
 #include <vector>
 
-#include "cpu/engine.h"
-#include "cpu/isa.h"
+#include "split/cpu/engine.h"
+#include "split/cpu/isa.h"
 
 namespace {
 
@@ -41,12 +41,12 @@ void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
 
 int main() {
-  for (const splitv::cpu::Isa& isa : splitv::cpu::SupportedIsas()) {
-    const auto engine = splitv::cpu::Engine::Tuned(*isa.kernels);
+  for (const splitv::simd::Isa isa : splitv::simd::SupportedIsas()) {
+    const auto engine = splitv::cpu::Engine::Tuned(splitv::cpu::KernelsFor(isa));
     const std::size_t small = AllocatedFor(engine, 20, 200);
     const std::size_t tall = AllocatedFor(engine, 60000, 200);
     const std::size_t wide = AllocatedFor(engine, 20, 1000000);
-    std::cout << isa.name << ": " << small << ", " << tall << " and " << wide << " bytes\n";
+    std::cout << NameOf(isa) << ": " << small << ", " << tall << " and " << wide << " bytes\n";
     if (small == 0 || tall != small || wide != small) return EXIT_FAILURE;
   }
 }

@@ -2,7 +2,7 @@
 // that are unaligned or touch a page that faults.
 // Usage: engine_test [RANDOM_CASES [SEED [RECORD]]], where RECORD is a file for check_record.py.
 
-#include "cpu/engine.h"
+#include "split/cpu/engine.h"
 
 #include <array>
 #include <cstdint>
@@ -17,13 +17,14 @@
 #include <set>
 #include <vector>
 
-#include "cpu/isa.h"
-#include "cpu/plan.h"
 #include "guarded_buffer.h"
+#include "split/cpu/isa.h"
+#include "split/cpu/plan.h"
 
 namespace {
 
 namespace cpu = splitv::cpu;
+using splitv::simd::Isa;
 using Widths = std::vector<std::size_t>;
 
 constexpr std::size_t kNever = std::numeric_limits<std::size_t>::max() / 2;
@@ -61,7 +62,7 @@ class Tester {
       }
       offset += width;
     }
-    for (const cpu::Isa& isa : cpu::SupportedIsas()) {
+    for (const Isa isa : splitv::simd::SupportedIsas()) {
       CheckIsa(isa, split, outputs);
       if (record_.is_open()) Record(isa, split);
     }
@@ -70,13 +71,13 @@ class Tester {
 
   // Fails if the cases left a kernel unused.
   void Report() const {
-    for (const cpu::Isa& isa : cpu::SupportedIsas()) {
-      for (const cpu::Kernel kernel : AllKernels(*isa.kernels)) {
+    for (const Isa isa : splitv::simd::SupportedIsas()) {
+      for (const cpu::Kernel kernel : AllKernels(cpu::KernelsFor(isa))) {
         if (used_.count(kernel) != 0) continue;
-        std::cerr << "a kernel of " << isa.name << " never ran\n";
+        std::cerr << "a kernel of " << NameOf(isa) << " never ran\n";
         std::exit(EXIT_FAILURE);
       }
-      std::cout << isa.name << ": " << cases_ << " cases passed\n";
+      std::cout << NameOf(isa) << ": " << cases_ << " cases passed\n";
     }
   }
 
@@ -99,20 +100,19 @@ class Tester {
     return all;
   }
 
-  void CheckIsa(const cpu::Isa& isa, const splitv::Split& split,
-                const std::deque<GuardedBuffer>& outputs) {
-    const cpu::Plan plan(split, *isa.kernels);
+  void CheckIsa(Isa isa, const splitv::Split& split, const std::deque<GuardedBuffer>& outputs) {
+    const cpu::Plan plan(split, cpu::KernelsFor(isa));
     for (const cpu::Step& step : plan.steps()) used_.insert(step.run);
     // The tensor is far within the cache, at its limit, and past it.
     for (const std::size_t cache_bytes : {kNever, split.rows * split.row_bytes, std::size_t{0}}) {
       const std::array<std::size_t, 3> task_sizes{kNever, 1, Between(64, 20000)};
-      const cpu::Engine engine{isa.kernels, {task_sizes[Between(0, 2)], cache_bytes}};
+      const cpu::Engine engine{&cpu::KernelsFor(isa), {task_sizes[Between(0, 2)], cache_bytes}};
       for (const splitv::Piece& piece : split.pieces)
         std::memset(piece.data, 0, split.rows * piece.width);
       engine.Run(split, RunBackwards);
       for (std::size_t p = 0; p < outputs.size(); ++p) {
         if (Holds(split, split.pieces[p]) && outputs[p].CanariesAlive()) continue;
-        std::cerr << isa.name << ": case " << cases_ << ", piece " << p << " of width "
+        std::cerr << NameOf(isa) << ": case " << cases_ << ", piece " << p << " of width "
                   << split.pieces[p].width << " is wrong; " << split.rows << " rows of "
                   << split.row_bytes << " bytes, tasks of " << engine.limits.task_bytes
                   << ", a cache of " << cache_bytes << '\n';
@@ -121,12 +121,12 @@ class Tester {
     }
   }
 
-  void Record(const cpu::Isa& isa, const splitv::Split& split) {
+  void Record(Isa isa, const splitv::Split& split) {
     const auto write = [&](const std::byte* data, std::size_t width) {
       record_.write(reinterpret_cast<const char*>(data),
                     static_cast<std::streamsize>(split.rows * width));
     };
-    record_ << isa.name << ' ' << split.rows << ' ' << split.row_bytes;
+    record_ << NameOf(isa) << ' ' << split.rows << ' ' << split.row_bytes;
     for (const splitv::Piece& piece : split.pieces)
       record_ << ' ' << piece.offset << ' ' << piece.width;
     record_ << '\n';

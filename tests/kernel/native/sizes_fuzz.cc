@@ -10,7 +10,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "core/layout.h"
+#include "split/layout.h"
 
 namespace {
 

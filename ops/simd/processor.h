@@ -1,0 +1,22 @@
+// What the processor says about itself.
+#pragma once
+
+#include <cstddef>
+
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define SPLITV_X86
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define SPLITV_NEON
+#endif
+
+namespace splitv::simd {
+
+struct Processor {
+  bool avx2;
+  bool avx512;              // with the byte permutes of VBMI: Ice Lake, Zen 4 and later
+  std::size_t cache_bytes;  // of one core's last level; 0 when unknown
+};
+
+const Processor& ThisProcessor();
+
+}  // namespace splitv::simd
