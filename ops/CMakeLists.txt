@@ -22,6 +22,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Everything that knows nothing of onnxruntime.
 add_library(splitv_engine STATIC
+  gather/layout.cc
+  matmul/layout.cc
   simd/isa.cc
   simd/processor.cc
   split/cpu/engine.cc
@@ -47,6 +49,8 @@ endif()
 
 # The binding to onnxruntime, and the part of each op that its providers share.
 add_library(splitv_binding STATIC
+  gather/op.cc
+  matmul/op.cc
   ort/call.cc
   ort/inference.cc
   ort/node.cc
