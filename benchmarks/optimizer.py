@@ -17,9 +17,10 @@ import onnx
 import splitv_onnx as sv
 from models.catalogue import MODELS, Feeds
 from splitv_onnx import files
-from splitv_onnx.graph import workload
-from splitv_onnx.runtime import running, timing
-from splitv_onnx.runtime.comparison import difference
+from splitv_onnx.checking import timing
+from splitv_onnx.checking.comparison import difference
+from splitv_onnx.runtime import running
+from splitv_onnx.shapes import workload
 
 PEERS: dict[str, Callable[[Any, onnx.ModelProto], onnx.ModelProto]] = {
     "onnxslim": lambda module, model: module.slim(model),

@@ -12,12 +12,12 @@ import onnx
 
 import splitv_onnx as sv
 from splitv_onnx import files
-from splitv_onnx.graph.inference import infer
+from splitv_onnx.checking import timing
 from splitv_onnx.passes.report import OptimizeReport
 from splitv_onnx.passes.rules import RULES
 from splitv_onnx.passes.rules.base import Choices
 from splitv_onnx.passes.sweeping import Recipe, sweep
-from splitv_onnx.runtime import timing
+from splitv_onnx.shapes.inference import infer
 
 RANDOM = np.random.default_rng(0)
 BUDGETS = (256, 512, 1024, 2048, 4096, 8192, 16384)

@@ -1,6 +1,7 @@
 """Export, repair, remove and run variable-size splits in ONNX models."""
 
 from splitv_onnx import converters, passes
+from splitv_onnx.checking.verification import verify
 from splitv_onnx.conversion import convert
 from splitv_onnx.errors import (
     ModelError,
@@ -15,7 +16,6 @@ from splitv_onnx.optimization import optimize
 from splitv_onnx.runtime.library import get_library_path
 from splitv_onnx.runtime.sessions import session
 from splitv_onnx.splitv import SplitV
-from splitv_onnx.verification import verify
 
 __version__ = "0.1.0"
 

@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx import files
-from splitv_onnx.passes.repair import ConvertPass
+from splitv_onnx.passes.converting import ConvertPass
 
 
 @overload

@@ -4,10 +4,11 @@ import dataclasses
 from typing import Any
 
 from splitv_onnx import files, spec
-from splitv_onnx.graph import facts, ir_versions, sequences, survey
-from splitv_onnx.graph.reading import resolved_sizes
-from splitv_onnx.graph.record import Fault, Parts, Sizes, Spelling, Split, node_label
-from splitv_onnx.graph.walking import Scope
+from splitv_onnx.graph import facts, ir_versions
+from splitv_onnx.graph.walking import Scope, node_label
+from splitv_onnx.repair import sequences, survey
+from splitv_onnx.splits.reading import resolved_sizes
+from splitv_onnx.splits.record import Fault, Parts, Sizes, Spelling, Split
 from splitv_onnx.text import counted, printable, table
 
 

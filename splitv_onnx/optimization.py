@@ -8,8 +8,8 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx import files
+from splitv_onnx.checking.user_inputs import Shapes
 from splitv_onnx.passes.optimizer import OptimizePass
-from splitv_onnx.runtime.given import Shapes
 
 
 @overload

@@ -8,13 +8,16 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx import files, spec
+from splitv_onnx.domain import split_v
 from splitv_onnx.errors import UsageError
-from splitv_onnx.graph import emitting, fallback, ir_versions
+from splitv_onnx.graph import ir_versions
 from splitv_onnx.graph.builder import Builder, Names
-from splitv_onnx.graph.record import Sizes, Spelling, Split
 from splitv_onnx.limits import MAX_OUTPUTS
-from splitv_onnx.passes.repair import ConvertPass, check_opset
+from splitv_onnx.passes.converting import ConvertPass, check_opset
 from splitv_onnx.spec import Dim
+from splitv_onnx.splits.pending import add_split
+from splitv_onnx.splits.record import Sizes, Spelling, Split
+from splitv_onnx.targets import emitting
 
 DEFAULT_OPSET = 18
 
@@ -50,7 +53,7 @@ class SplitV(spec.SplitSpec):
         given = ir.val("size_splits", ir.DataType.INT64, [self.num_split])
         b = Builder(opset, Names(), "split", initializers=True)
         sizes = given if runtime_sizes else self.size_splits
-        b.split(data, self.split_dim, sizes, outputs).name = "split"
+        add_split(b, data, self.split_dim, sizes, outputs).name = "split"
         inputs = [data, given] if runtime_sizes else [data]
         graph = ir.Graph(inputs, outputs, nodes=b.nodes, opset_imports={"": opset}, name="SplitV")
         model = ir.Model(graph, ir_version=onnx.IR_VERSION, producer_name="splitv-onnx")
@@ -131,6 +134,6 @@ def _element_type(dtype: npt.DTypeLike | ir.DataType) -> ir.DataType:
         element = ir.DataType.UNDEFINED
     if element == ir.DataType.UNDEFINED:
         raise UsageError(f"unknown element type {dtype!r}; try float32, float16, int64 or string")
-    if not fallback.kernel_takes(element):
+    if not split_v.kernel_takes(element):
         raise UsageError(f"onnxruntime cannot split {element.name.lower()} tensors")
     return element

@@ -9,10 +9,10 @@ import pytest
 from onnx import numpy_helper
 
 import splitv_onnx as sv
-from splitv_onnx.runtime import engine, library
+from splitv_onnx.runtime import installed, library
 
 TARGETS = ["auto", "standard", "custom"]
-OPSETS = range(7, engine.newest_opset() + 1)
+OPSETS = range(7, installed.newest_opset() + 1)
 ONNX_LOWERS = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 24)
 """Older converters cannot move most ops to a lower opset."""
 needs_kernel = pytest.mark.skipif(not library.find_library(), reason="the kernel is not built")
@@ -46,7 +46,7 @@ def both_sessions(model):
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     sessions = [sv.session(model, sess_options=options)]
-    if engine.version() >= (1, 28) or not any(f.overload for f in model.functions):
+    if installed.version() >= (1, 28) or not any(f.overload for f in model.functions):
         sessions.append(stock_session(model))
     return sessions
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from splitv_onnx.errors import UsageError
-from splitv_onnx.graph.emitting import Target
 from splitv_onnx.spec import Dim
+from splitv_onnx.targets.emitting import Target
 
 _LIST_OPTIONS = ("--sizes", "--shape")
 _NUMBERS = re.compile(r"[\[(]?-?\d[-\d,x\s]*[\])]?,?")

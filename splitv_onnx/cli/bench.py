@@ -6,19 +6,20 @@ import json
 from typing import Any
 
 from splitv_onnx import files, progress
+from splitv_onnx.checking import timing, trials
+from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.comparison import difference
+from splitv_onnx.checking.profiling import profile
+from splitv_onnx.checking.timing import Spread
+from splitv_onnx.checking.tolerance import tolerance_for
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.errors import UsageError, VerificationError
-from splitv_onnx.graph.record import OP_TYPE
-from splitv_onnx.passes.repair import ConvertPass
-from splitv_onnx.runtime import library, running, timing
-from splitv_onnx.runtime.comparison import difference
-from splitv_onnx.runtime.given import Feeds
-from splitv_onnx.runtime.profiling import profile
-from splitv_onnx.runtime.subject import Subject
-from splitv_onnx.runtime.timing import Spread
+from splitv_onnx.graph.domains import OP_TYPE
+from splitv_onnx.passes.converting import ConvertPass
+from splitv_onnx.runtime import library, running
+from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.text import table
-from splitv_onnx.verification import REGROUPED_TOLERANCE
 
 _PROFILED_RUNS = 5
 
@@ -36,18 +37,18 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     if not 0 <= options.seconds <= 86_400 or not 1 <= (options.threads or 1) <= 4096:
         raise UsageError("--seconds takes 0 to 86400, and --threads 1 to 4096")
-    subject = Subject(options.model)
-    maker = subject.feed_maker(*inputs.read(options, subject.model))
+    analysed = AnalysedModel(options.model)
+    maker = analysed.feed_maker(*inputs.read(options, analysed.model))
     providers = [inputs.PROVIDERS[options.provider]]
     with progress.step("timing"):
-        contenders = _contenders(options, subject)
+        contenders = _contenders(options, analysed)
         first, second = (model for _, model in contenders)
         # The first model runs twice: how far it differs from itself is the noise.
         opened = [
             timing.timed_session(m, providers, options.threads) for m in (first, second, first)
         ]
-        feeds, expected = running.first_working(opened[0], maker)
-        problem = None if subject.is_random else _disagreement(expected, opened[1], feeds)
+        feeds, expected = trials.first_working(opened[0], maker)
+        problem = None if analysed.is_random else _disagreement(expected, opened[1], feeds)
         if problem and not options.other:
             raise VerificationError(f"the kernel's outputs differ: {problem}")
         samples = timing.interleave(opened, feeds, options.seconds)
@@ -58,7 +59,7 @@ def execute(options: argparse.Namespace) -> int:
         "provider": options.provider,
         "threads": options.threads,
         "rounds": samples.shape[1],
-        "outputs_agree": None if subject.is_random else problem is None,
+        "outputs_agree": None if analysed.is_random else problem is None,
         "models": [
             {"name": name, "milliseconds": _quartiles(1e3 * row), "split_share": share}
             for (name, _), row, share in zip(contenders, samples, shares, strict=False)
@@ -74,11 +75,11 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _contenders(
-    options: argparse.Namespace, subject: Subject
+    options: argparse.Namespace, analysed: AnalysedModel
 ) -> list[tuple[str, files.ModelSource]]:
     if options.other:
-        subject.refuse_faults()
-        Subject(options.other).refuse_faults()
+        analysed.refuse_faults()
+        AnalysedModel(options.other).refuse_faults()
         return [(path, path) for path in (options.model, options.other)]
     library.get_library_path()  # Without it both sides would time the same kernel.
     return [
@@ -89,7 +90,7 @@ def _contenders(
 
 def _disagreement(expected: dict[str, Any], session: Any, feeds: Feeds) -> str | None:
     actual = running.run(session, feeds)
-    return difference(list(expected.values()), list(actual.values()), REGROUPED_TOLERANCE)
+    return difference(list(expected.values()), list(actual.values()), tolerance_for(is_exact=False))
 
 
 def _split_share(

@@ -8,9 +8,7 @@ from splitv_onnx.cli import arguments, inputs, rewriting
 from splitv_onnx.cli.console import say
 from splitv_onnx.converters import mindspore
 from splitv_onnx.errors import UsageError
-from splitv_onnx.graph.walking import standard_opset
-from splitv_onnx.passes.repair import REPAIRED, ConvertPass
-from splitv_onnx.verification import REGROUPED_TOLERANCE
+from splitv_onnx.passes.converting import ConvertPass
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -25,15 +23,11 @@ def execute(options: argparse.Namespace) -> int:
         return _convert_mindir(options)
     model = files.load(options.model)
     given = inputs.read(options, model)
-    is_moving = options.opset not in (None, standard_opset(model.opset_imports))
     with progress.step("converting"):
-        step(model)
+        result = step(model)
     for change in step.changes or ["nothing to change"]:
         say(change)
-    # Another opset may mean another kernel for an op, which may round otherwise.
-    tolerance = REGROUPED_TOLERANCE if is_moving else 0.0
-    has_same_splits = not any(change.startswith(REPAIRED) for change in step.changes)
-    rewriting.verify_and_save(model, options, given, tolerance, has_same_splits)
+    rewriting.verify_and_save(result, options, given, has_same_splits=not result.repairs)
     return 0
 
 

@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 import onnx_ir as ir
 
+from splitv_onnx.checking.user_inputs import Array, check_given
 from splitv_onnx.cli import arguments
 from splitv_onnx.errors import UsageError
 from splitv_onnx.runtime import sessions
-from splitv_onnx.runtime.given import Array, Feeds, check_given
+from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.spec import format_sizes
 
 PROVIDERS = {"cpu": sessions.CPU, "cuda": sessions.CUDA}

@@ -5,8 +5,6 @@ import argparse
 from splitv_onnx import files, progress
 from splitv_onnx.cli import inputs, rewriting
 from splitv_onnx.passes.optimizer import RULE_NAMES, OptimizePass
-from splitv_onnx.passes.rules import RULES
-from splitv_onnx.verification import REGROUPED_TOLERANCE
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +32,7 @@ def execute(options: argparse.Namespace) -> int:
         measure=options.measure,
     )
     with progress.step("optimizing"):
-        step(model)
+        result = step(model)
     print(step.report)
-    regroups = any(rule.regroups and rule.name in step.report.fired for rule in RULES)
-    rewriting.verify_and_save(model, options, (arrays, shapes), REGROUPED_TOLERANCE * regroups)
+    rewriting.verify_and_save(result, options, (arrays, shapes))
     return 0

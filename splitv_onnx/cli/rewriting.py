@@ -3,14 +3,15 @@
 import argparse
 from pathlib import Path
 
-import onnx_ir as ir
-
 from splitv_onnx import files, progress
+from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.tolerance import tolerance_for
+from splitv_onnx.checking.user_inputs import Shapes
+from splitv_onnx.checking.verification import verify_or_check
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
-from splitv_onnx.runtime.given import Feeds, Shapes
-from splitv_onnx.runtime.subject import Subject
-from splitv_onnx.verification import verify_or_check
+from splitv_onnx.passes.results import RewriteResult
+from splitv_onnx.runtime.running import Feeds
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +24,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def verify_and_save(
-    result: ir.Model,
+    result: RewriteResult,
     options: argparse.Namespace,
     given: tuple[Feeds, Shapes],
-    tolerance: float | None,
     has_same_splits: bool = False,
 ) -> None:
     source, output = Path(options.model), Path(options.output)
@@ -34,12 +34,12 @@ def verify_and_save(
 
     def check(draft: Path) -> None:
         nonlocal verdict
-        after = Subject(draft, result)
-        before = after.standing_for(source) if has_same_splits else Subject(source)
-        verdict = verify_or_check(before, after, *given, tolerance)
+        after = AnalysedModel(draft, result.model)
+        before = after.standing_for(source) if has_same_splits else AnalysedModel(source)
+        verdict = verify_or_check(before, after, *given, tolerance_for(result.is_exact))
 
     with progress.step("preparing to write"):
-        proto = files.to_proto(result)
+        proto = files.to_proto(result.model)
     data = files.save(proto, output, source=source, check=None if options.no_verify else check)
     say(verdict)
     say(f"wrote {output}" + (f" and {data}" if data else ""))

@@ -10,13 +10,15 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from splitv_onnx import files, progress
+from splitv_onnx.checking import trials
+from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.profiling import KernelCall, profile
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.errors import UsageError
-from splitv_onnx.graph.record import OP_TYPE, Spelling
-from splitv_onnx.runtime import library, running, sessions
-from splitv_onnx.runtime.profiling import KernelCall, profile
-from splitv_onnx.runtime.subject import Subject
+from splitv_onnx.graph.domains import OP_TYPE
+from splitv_onnx.runtime import library, sessions
+from splitv_onnx.splits.record import Spelling
 from splitv_onnx.text import counted, table
 
 _OUTPUTS_SHOWN = 40
@@ -32,21 +34,21 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     if options.output and files.destination(options.output).suffix.lower() != ".npz":
         raise UsageError(f"outputs are saved as .npz, so '{options.output}' must end in that")
-    subject = Subject(options.model)
-    subject.refuse_faults()
-    arrays, shapes = inputs.read(options, subject.model)
-    maker = subject.feed_maker(arrays, shapes)
+    analysed = AnalysedModel(options.model)
+    analysed.refuse_faults()
+    arrays, shapes = inputs.read(options, analysed.model)
+    maker = analysed.feed_maker(arrays, shapes)
     providers = [inputs.PROVIDERS[options.provider]]
     with progress.step("running"):
         (feeds, outputs), calls = profile(
-            Path(options.model), providers, lambda session: running.first_working(session, maker)
+            Path(options.model), providers, lambda session: trials.first_working(session, maker)
         )
     rows = [_row("input" if n in arrays else "made-up input", n, a) for n, a in feeds.items()]
     rows += [_row("output", name, array) for name, array in list(outputs.items())[:_OUTPUTS_SHOWN]]
     print(table(rows))
     if len(outputs) > _OUTPUTS_SHOWN:
         say(f"and {counted(len(outputs) - _OUTPUTS_SHOWN, 'more output')}")
-    for line in _kernels(subject, calls):
+    for line in _kernels(analysed, calls):
         say(f"kernel: {line}")
     if options.output:
         files.write_file(options.output, lambda file: _write_npz(file, outputs))
@@ -60,14 +62,14 @@ def _row(role: str, name: str, value: Any) -> tuple[object, ...]:
     return role, name, "sequence" if isinstance(value, list) else type(value).__name__, ""
 
 
-def _kernels(subject: Subject, calls: list[KernelCall]) -> Iterator[str]:
+def _kernels(analysed: AnalysedModel, calls: list[KernelCall]) -> Iterator[str]:
     ran = {(call.op_type, call.provider, call.node) for call in calls}
     ours = Counter(provider for op_type, provider, _ in ran if op_type == OP_TYPE)
     built_in = sum(op_type == "Split" for op_type, _, _ in ran)
     for provider, count in sorted(ours.items()):
         kind = "CUDA" if provider == sessions.CUDA else f"CPU ({library.cpu_instruction_set()})"
         yield f"{counted(count, 'split')} ran on the splitv-onnx native kernel, {kind}"
-    has_custom = any(split.spelling is Spelling.CUSTOM for split, _ in subject.found)
+    has_custom = any(split.spelling is Spelling.CUSTOM for split, _ in analysed.found)
     if has_custom and not library.find_library():
         yield "SplitV ran through its fallback, in onnxruntime's own ops"
     elif built_in:

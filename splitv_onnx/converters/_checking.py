@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 import onnx
 
+from splitv_onnx.checking.comparison import difference
 from splitv_onnx.converters import _examples, _quiet
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.errors import ModelError, SplitVWarning, VerificationError
 from splitv_onnx.runtime import library, running, sessions
-from splitv_onnx.runtime.comparison import difference
 
 Run: TypeAlias = Callable[[Feeds], Sequence[Array]]
 

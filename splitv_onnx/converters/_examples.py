@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 
 from splitv_onnx import files
+from splitv_onnx.checking.feeds import FeedMaker
 from splitv_onnx.converters._inputs import Array, Feeds
-from splitv_onnx.graph import survey
-from splitv_onnx.runtime.feeds import FeedMaker
+from splitv_onnx.repair import survey
 
 _ATTEMPTS = 8  # Each one that a framework refuses may have cost it a compilation.
 # Ways to change the k-th dynamic length n. The first tells the axes apart.

@@ -1,1 +1,1 @@
-"""Reading every spelling of a split into one record, and writing the record for a target."""
+"""Any graph: walking, building and editing it, and what is known of its ops and values."""

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.record import OP_TYPE, PENDING_DOMAIN, Sizes, pending_attributes
+from splitv_onnx.graph.internals import disown
 
 # Savers move initializers from 256 bytes up to external data, where onnxruntime cannot read sizes.
 _LARGEST_INTEGER_INITIALIZER = 31
@@ -68,7 +68,7 @@ class Builder:
         if isinstance(outputs, int):
             outputs = [self.value(f"{label}_{index}") for index in range(outputs)]
         for value in outputs:
-            _disown(value)
+            disown(value)
         converted = [_attribute(name, value) for name, value in attributes.items()]
         node = ir.Node(domain, op_type, inputs, converted, outputs=outputs, name=self.name(label))
         self.nodes.append(node)
@@ -115,14 +115,6 @@ class Builder:
             bounds = [self.integers([number]) for number in (start, end, axis)]
             self.node("Slice", [data, *bounds], [output])
 
-    def split(
-        self, data: ir.Value, axis: int, sizes: Sizes, outputs: Sequence[ir.Value]
-    ) -> ir.Node:
-        """Add a split whose spelling is left to the emitter."""
-        inputs = [data, sizes] if isinstance(sizes, ir.Value) else [data]
-        attributes: dict[str, Any] = pending_attributes(axis, sizes)
-        return self.node(OP_TYPE, inputs, outputs, domain=PENDING_DOMAIN, **attributes)
-
 
 def _attribute(name: str, value: Any) -> ir.Attr:
     if not isinstance(value, ir.Attr):
@@ -130,11 +122,3 @@ def _attribute(name: str, value: Any) -> ir.Attr:
     if value.ref_attr_name:
         return ir.RefAttr(name, value.ref_attr_name, value.type)
     return ir.Attr(name, value.type, value.value)
-
-
-def _disown(value: ir.Value) -> None:
-    """Free a value from its producer, so that it keeps its name, metadata and readers.
-
-    onnx-ir offers only to rewire each reader, which is quadratic for a wide split.
-    """
-    value._producer = None

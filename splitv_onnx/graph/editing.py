@@ -9,21 +9,17 @@ import onnx_ir as ir
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files.lossless import is_held
 from splitv_onnx.graph.builder import Builder, Names
-from splitv_onnx.graph.record import node_label
-from splitv_onnx.graph.walking import Scope, is_unused, scopes, standard_opset, subgraphs
+from splitv_onnx.graph.internals import set_inputs
+from splitv_onnx.graph.walking import (
+    Scope,
+    is_unused,
+    node_label,
+    scopes,
+    standard_opset,
+    subgraphs,
+)
 
 _PREFIX = "splitv.prefix"
-
-
-def set_inputs(node: ir.Node, inputs: Sequence[ir.Value | None]) -> None:
-    """Replace all inputs at once. onnx-ir's way, one at a time, is quadratic for a wide Concat."""
-    for index, value in enumerate(node.inputs):
-        if value is not None:
-            value._remove_usage(node, index)
-    node._inputs = tuple(inputs)
-    for index, value in enumerate(inputs):
-        if value is not None:
-            value._add_usage(node, index)
 
 
 class Editor:

@@ -9,13 +9,12 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.walking import UNARY, is_op
+from splitv_onnx.graph.traits import Trait, has_trait, ops_with
+from splitv_onnx.graph.walking import is_op
 from splitv_onnx.limits import MAX_OUTPUTS
 
 _MAX_DEPTH = 48
 _WHOLE = (ir.DataType.INT32, ir.DataType.INT64)
-_RESHAPES = ("Identity", "Reshape", "Squeeze", "Unsqueeze")
-_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Neg", "Mod")
 
 Elements = npt.NDArray[Any]
 
@@ -55,10 +54,14 @@ class Length:
 def _shaped_like(tensor: ir.Value) -> ir.Value:
     """Go up through the ops that keep their input's shape."""
     node = tensor.producer()
-    while node and is_op(node, "Cast", "Identity", *UNARY) and node.inputs and node.inputs[0]:
+    while node and _keeps_shape(node) and node.inputs and node.inputs[0]:
         tensor = node.inputs[0]
         node = tensor.producer()
     return tensor
+
+
+def _keeps_shape(node: ir.Node) -> bool:
+    return is_op(node, "Cast", "Identity") or has_trait(node, Trait.UNARY)
 
 
 def evaluate(value: ir.Value | None) -> Elements | None:
@@ -99,7 +102,8 @@ def _compute(
         # Opsets below 9 have no integer Constant, so integers arrive as cast doubles.
         is_stored = facts.stored_tensor(node.inputs[0]) is not None
         return _stored_integers(node.inputs[0]) if is_stored else operand(node.inputs[0])
-    if node.op_type not in (*_RESHAPES, *_ARITHMETIC, "Concat", "Gather", "Slice", "Size"):
+    is_evaluated = has_trait(node, Trait.RESHAPES | Trait.SHAPE_ARITHMETIC)
+    if not is_evaluated and not is_op(node, "Concat", "Gather", "Slice", "Size"):
         return None
     operands = []
     for source in node.inputs:
@@ -183,7 +187,7 @@ def may_hold_rest(sizes: ir.Value) -> bool:
             if constant.dtype.kind not in "iuf" or (constant < 0).any():
                 return True
         elif node is not None and not is_op(node, "Shape", "Size"):
-            if is_op(node, *_RESHAPES, "Gather", "Slice", "Cast", "Expand", "Tile"):
+            if is_op(node, *ops_with(Trait.RESHAPES), "Gather", "Slice", "Cast", "Expand", "Tile"):
                 sources = node.inputs[:1]
             elif is_op(node, "Concat", "Add", "Sub", "Mul", "Div", "Mod", "Min", "Max"):
                 sources = node.inputs

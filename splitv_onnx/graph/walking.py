@@ -5,14 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import onnx_ir as ir
 
-from splitv_onnx.graph.record import DOMAIN, node_label
-
-UNARY = (
-    *("Abs", "Ceil", "Celu", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid"),
-    *("HardSwish", "LeakyRelu", "Log", "Mish", "Neg", "Not", "Reciprocal", "Relu", "Round", "Selu"),
-    *("Sigmoid", "Sign", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh", "ThresholdedRelu"),
-)
-"""Elementwise ops of one input."""
+from splitv_onnx.graph.domains import DOMAIN
+from splitv_onnx.graph.internals import use_count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +32,11 @@ def standard_opset(imports: Mapping[str, int]) -> int | None:
 
 def is_op(node: ir.Node | None, *op_types: str) -> bool:
     return node is not None and node.op_type in op_types and node.domain == ""
+
+
+def node_label(node: ir.Node) -> str:
+    """Name a node for a message, by its first output if it has no name of its own."""
+    return node.name or next((value.name for value in node.outputs if value.name), node.op_type)
 
 
 def subgraphs(node: ir.Node) -> Iterator[tuple[str, ir.Graph]]:
@@ -81,12 +80,11 @@ def producer_of(value: ir.Value | None) -> ir.Node | None:
 
 def sole_reader(value: ir.Value) -> ir.Node | None:
     """Give the one node that reads the value, if it reads it once and in the same graph."""
-    if len(value._uses) != 1 or value.is_graph_output():
+    if use_count(value) != 1 or value.is_graph_output():
         return None
     ((reader, _),) = value.uses()
     return reader if reader.graph is value.graph else None
 
 
 def is_unused(value: ir.Value) -> bool:
-    # Value.uses() copies the whole list, which would make work on a much-used value quadratic.
-    return not value._uses and not value.is_graph_output()
+    return not use_count(value) and not value.is_graph_output()

@@ -7,10 +7,11 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx import files
+from splitv_onnx.checking import timing, trials
+from splitv_onnx.checking.feeds import FeedMaker
 from splitv_onnx.passes.rules.base import Choices
 from splitv_onnx.passes.sweeping import Recipe
-from splitv_onnx.runtime import running, timing
-from splitv_onnx.runtime.feeds import FeedMaker
+from splitv_onnx.runtime import running
 
 _BLOCK_BUDGETS = (512, 2048, 8192, 32768)
 _SECONDS_EACH = 1.5
@@ -35,7 +36,7 @@ def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> 
             continue
         candidates = list(distinct.values())
         opened = [timing.timed_session(files.to_proto(model)) for _, model in candidates]
-        feeds = running.first_working(opened[0], maker)[0]
+        feeds = trials.first_working(opened[0], maker)[0]
         samples = timing.interleave(opened, feeds, _SECONDS_EACH * len(opened))
         ratios = samples[1:] / samples[0]
         winner = int(np.median(ratios, axis=1).argmin())

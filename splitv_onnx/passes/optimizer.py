@@ -6,21 +6,28 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
+from splitv_onnx.checking.feeds import FeedMaker
+from splitv_onnx.checking.user_inputs import Shapes, complete_shapes
+from splitv_onnx.domain import split_v, table
 from splitv_onnx.errors import ModelError, SplitVWarning, UsageError
 from splitv_onnx.files.lossless import has_training_info
-from splitv_onnx.graph import emitting, facts, fallback, ir_versions, schemas, survey, workload
-from splitv_onnx.graph.emitting import Target
-from splitv_onnx.graph.record import Spelling, node_label
-from splitv_onnx.graph.survey import Found
-from splitv_onnx.graph.walking import standard_opset
+from splitv_onnx.graph import facts, ir_versions
+from splitv_onnx.graph.walking import node_label, standard_opset
+from splitv_onnx.opsets import schemas
 from splitv_onnx.passes import measuring
-from splitv_onnx.passes.repair import logger, repair
+from splitv_onnx.passes.converting import logger
 from splitv_onnx.passes.report import Cost, Declined, OptimizeReport
+from splitv_onnx.passes.results import RewritePass, RewriteResult
 from splitv_onnx.passes.rules import RULES, kernel
 from splitv_onnx.passes.rules.base import Decline
 from splitv_onnx.passes.sweeping import Recipe, sweep
-from splitv_onnx.runtime.feeds import FeedMaker
-from splitv_onnx.runtime.given import Shapes, complete_shapes
+from splitv_onnx.repair import survey
+from splitv_onnx.repair.mending import repair
+from splitv_onnx.repair.survey import Found
+from splitv_onnx.shapes import workload
+from splitv_onnx.splits.record import Spelling
+from splitv_onnx.targets import emitting
+from splitv_onnx.targets.emitting import Target
 
 RULE_NAMES = (*(rule.name for rule in RULES), kernel.NAME)
 
@@ -32,7 +39,7 @@ def _known_rules(names: Iterable[str]) -> set[str]:
     return chosen
 
 
-class OptimizePass(ir.passes.InPlacePass):
+class OptimizePass(RewritePass):
     """Repair the model, apply every rule not in `skip`, and write the splits for the target.
 
     `shapes` gives the input shapes to tune for; the model still takes all that it took.
@@ -57,16 +64,19 @@ class OptimizePass(ir.passes.InPlacePass):
         self._measure = measure
         self.report = OptimizeReport()
 
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
+    def call(self, model: ir.Model) -> RewriteResult:
         if has_training_info(model):
             raise ModelError("the model's training info names values that rules replace; strip it")
         report = self.report = OptimizeReport()
         with ir_versions.constants_apart_from_inputs(model):
             rules = tuple(rule for rule in RULES if rule.name not in self._skip)
             recipe = Recipe(rules, complete_shapes(model, self._shapes))
-            found = repair(model, report.notes)
+            inlined = emitting.take_out_fused(model, self._target)
+            mended = repair(model)
+            found = mended.found
+            report.notes += mended.changes
             schemas.check_nodes(model)
-            changed = bool(report.notes)
+            changed = bool(report.notes or inlined)
             if any(split.faults for split, _ in found):
                 emitting.make_pending(model, [pair for pair in found if pair[0].faults])
             if changed or recipe.shapes:
@@ -78,7 +88,9 @@ class OptimizePass(ir.passes.InPlacePass):
                 recipe = measuring.choose(recipe, build, maker, report.notes)
             changed |= self._rewrite(model, recipe, report)
         logger.info("%s", report)
-        return ir.passes.PassResult(model, modified=changed)
+        regroups = any(rule.regroups and rule.name in report.fired for rule in RULES)
+        is_exact = not regroups and all(map(table.is_exact, [*inlined, *table.our_nodes(model)]))
+        return RewriteResult(model, changed, mended.repairs, is_exact)
 
     def _trial(self, model: ir.Model, recipe: Recipe) -> tuple[ir.Model, object]:
         copy, report = model.clone(), OptimizeReport()
@@ -124,7 +136,7 @@ def _kept_from_kernel(
     kept = set()
     opset = standard_opset(model.opset_imports) or 0
     for split, _ in found:
-        if split.node not in custom or not fallback.split_takes(facts.dtype_of(split.data), opset):
+        if split.node not in custom or not split_v.split_takes(facts.dtype_of(split.data), opset):
             continue
         try:
             kernel.check_fusions(split, opset)

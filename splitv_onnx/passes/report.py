@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 
 import onnx_ir as ir
 
-from splitv_onnx.graph import workload
-from splitv_onnx.graph.reading import is_split
 from splitv_onnx.graph.walking import all_nodes, is_op
+from splitv_onnx.shapes import workload
+from splitv_onnx.splits.reading import is_split
 from splitv_onnx.text import printable, table
 
 

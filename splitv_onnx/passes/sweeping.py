@@ -4,11 +4,11 @@ import dataclasses
 
 import onnx_ir as ir
 
-from splitv_onnx.graph import workload
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.record import node_label
+from splitv_onnx.graph.walking import node_label
 from splitv_onnx.passes.report import Declined, OptimizeReport
 from splitv_onnx.passes.rules.base import Choices, Context, Decline, Rule
+from splitv_onnx.shapes import workload
 
 _MAX_ROUNDS = 64
 

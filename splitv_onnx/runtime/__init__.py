@@ -1,1 +1,1 @@
-"""Running models on onnxruntime, with the kernel library where it is installed."""
+"""onnxruntime: sessions, and the kernel library."""

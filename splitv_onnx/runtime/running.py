@@ -1,8 +1,8 @@
-"""Running a session on numpy arrays of any element type, and finding inputs that it accepts."""
+"""Running a session on numpy arrays of any element type."""
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
-from splitv_onnx.runtime import engine
-from splitv_onnx.runtime.feeds import FeedMaker
-from splitv_onnx.runtime.given import Feeds
+from splitv_onnx.runtime import installed
 from splitv_onnx.text import one_line
+
+Feeds = dict[str, Any]
 
 _BEYOND_NUMPY = ("bfloat16", "float8", "int4", "float4")
 
@@ -38,7 +38,7 @@ def run(session: Any, feeds: Feeds) -> dict[str, Any]:
 
 def _to_ort_value(array: Any) -> Any:
     """Wrap an array, even of a type that onnxruntime's numpy bridge does not know."""
-    values = engine.onnxruntime().OrtValue
+    values = installed.onnxruntime().OrtValue
     if not any(name in array.dtype.name for name in _BEYOND_NUMPY):
         return values.ortvalue_from_numpy(array)
     tensor = ir.Tensor(np.ascontiguousarray(array))
@@ -60,38 +60,3 @@ def describe(feeds: Feeds) -> str:
     shapes = [f"{name}={list(getattr(array, 'shape', ()))}" for name, array in feeds.items()]
     more = f" and {len(shapes) - 4} more" if len(shapes) > 4 else ""
     return " ".join(shapes[:4]) + more or "no inputs"
-
-
-def working_feeds(session: Any, maker: FeedMaker) -> Iterator[tuple[Feeds, dict[str, Any]]]:
-    """Yield feeds that run, each at other shapes, with their outputs. Raise if none does."""
-    first_error, any_ran = None, False
-    for attempt in maker.attempts():
-        best = None
-        for feeds in attempt:
-            try:
-                best = feeds, run(session, feeds)
-            except ModelError as error:
-                first_error = first_error or error
-                continue
-            if not any(map(_is_all_nan, best[1].values())):
-                break  # Outputs that are all NaN would agree with anything.
-        if best is not None:
-            any_ran = True
-            yield best
-    if first_error and not any_ran:
-        raise first_error
-
-
-def first_working(session: Any, maker: FeedMaker) -> tuple[Feeds, dict[str, Any]]:
-    try:
-        return next(working_feeds(session, maker))
-    except ModelError as error:
-        if not maker.makes_any:
-            raise
-        raise ModelError(f"{error}. Those inputs were made up: try --shape or --input") from error
-
-
-def _is_all_nan(output: object) -> bool:
-    if not isinstance(output, np.ndarray) or output.dtype.kind != "f":
-        return False
-    return output.size > 0 and bool(np.isnan(output).all())

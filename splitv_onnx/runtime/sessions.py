@@ -10,12 +10,13 @@ from typing import Any
 import onnx
 
 from splitv_onnx import files
+from splitv_onnx.domain import split_v
 from splitv_onnx.errors import ModelError, SplitVWarning, UnavailableError, UsageError
 from splitv_onnx.files import protos
-from splitv_onnx.graph import fallback, survey
-from splitv_onnx.graph.record import DOMAIN, DOMAIN_VERSION
-from splitv_onnx.passes.repair import ConvertPass
-from splitv_onnx.runtime import engine, library
+from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION
+from splitv_onnx.repair import survey
+from splitv_onnx.runtime import installed, library
+from splitv_onnx.targets.emitting import in_standard_ops
 from splitv_onnx.text import one_line
 
 CPU = "CPUExecutionProvider"
@@ -47,7 +48,7 @@ def open_session(
     *,
     with_library: bool,
 ) -> Any:
-    runtime = engine.onnxruntime()
+    runtime = installed.onnxruntime()
     providers = [providers] if isinstance(providers, str) else list(providers or [CPU])
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
     proto = files.as_proto(model)
@@ -63,7 +64,7 @@ def open_session(
         if with_library:
             _tell_once_of_fallback()
         if not _runs_on_stock(proto):
-            model = files.to_proto(ConvertPass("standard")(files.load(model)).model)
+            model = files.to_proto(in_standard_ops(files.load(model)))
     del proto
     with contextlib.ExitStack() as stack:
         stored = stack.enter_context(files.loadable(model))
@@ -137,15 +138,18 @@ def _refuse_twins(model: onnx.ModelProto) -> None:
 
 def _runs_on_stock(model: onnx.ModelProto) -> bool:
     """Tell whether onnxruntime can inline the functions. Where it cannot, it may abort."""
-    counts = {f.overload: len(f.output) for f in model.functions if f.domain == DOMAIN}
-    if any(counts) and engine.version() < fallback.FIRST_RUNTIME_WITH_OVERLOADS:
+    counts = {(f.name, f.overload): len(f.output) for f in model.functions if f.domain == DOMAIN}
+    is_overloaded = any(overload for _, overload in counts)
+    if is_overloaded and installed.version() < split_v.FIRST_RUNTIME_WITH_OVERLOADS:
         return False
     nodes = (node for node in protos.nodes(model) if node.domain == DOMAIN)
-    return all(counts.get(n.overload) == len(n.output) and all(n.output) for n in nodes)
+    return all(
+        counts.get((n.op_type, n.overload)) == len(n.output) and all(n.output) for n in nodes
+    )
 
 
 def _check_providers(names: list[str], needs_kernel: bool) -> None:
-    available = engine.onnxruntime().get_available_providers()
+    available = installed.onnxruntime().get_available_providers()
     problems = []
     for name in names:
         if name not in available:

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from graphs import needs_kernel, ops, parse
 
-from splitv_onnx.graph import lowering
+from splitv_onnx.splits import lowering
 
 MAKE = ("make", "--shape", "batch,n", "--sizes", "2,-1,3", "--axis", "1", "-o", "m.onnx")
 

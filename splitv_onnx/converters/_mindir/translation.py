@@ -16,7 +16,7 @@ from splitv_onnx.converters._mindir.interpreter import Interpreter
 from splitv_onnx.converters._mindir.reader import Saved
 from splitv_onnx.converters._mindir.schema import DYNAMIC, Message
 from splitv_onnx.errors import ModelError, UsageError
-from splitv_onnx.graph.record import DOMAIN, DOMAIN_VERSION
+from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION
 from splitv_onnx.spec import Shape
 
 _IR_VERSION = 7

@@ -9,7 +9,7 @@ import onnx
 
 from splitv_onnx import spec
 from splitv_onnx.errors import ModelError
-from splitv_onnx.graph.record import DOMAIN, OP_TYPE
+from splitv_onnx.graph.domains import DOMAIN, OP_TYPE
 
 
 def split_v_handler(graph: Any, node: Any, *_: Any) -> None:

@@ -18,7 +18,7 @@ from splitv_onnx.converters import _quiet
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.converters.torch._operator import OPERATOR
 from splitv_onnx.errors import ModelError, UsageError
-from splitv_onnx.graph.record import DOMAIN, DOMAIN_VERSION, OP_TYPE
+from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION, OP_TYPE
 
 _OPSET = 18  # The one that the exporter's translations are written for.
 

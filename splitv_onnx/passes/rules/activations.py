@@ -6,11 +6,9 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.walking import UNARY, is_op
+from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.passes.rules.base import like
 
-BINARY = ("Add", "Sub", "Mul", "Div", "Min", "Max")
-ELEMENTWISE = (*UNARY, *BINARY, "Clip", "Pow")
 _MOST_NODES = 12
 
 
@@ -34,7 +32,7 @@ class Activation:
                 repr(forms[v] if (c := facts.constant_of(v)) is None else c.tobytes())
                 for v in node.inputs
             ]
-            if node.op_type in ("Add", "Mul"):
+            if has_trait(node, Trait.COMMUTES):
                 arguments.sort()
             attributes = sorted(
                 (a.name, a.value, a.ref_attr_name) for a in node.attributes.values()
@@ -56,9 +54,13 @@ class Activation:
 
 
 def _is_elementwise_on(node: ir.Node, values: list[ir.Value]) -> bool:
-    if not is_op(node, *ELEMENTWISE) or len(node.outputs) != 1 or node.graph is not values[0].graph:
+    if (
+        not has_trait(node, Trait.ELEMENTWISE)
+        or len(node.outputs) != 1
+        or node.graph is not values[0].graph
+    ):
         return False
-    if node.op_type in ("Clip", "Pow") and any(v in values for v in node.inputs[1:]):
+    if has_trait(node, Trait.PARAMETRIC) and any(v in values for v in node.inputs[1:]):
         return False
     others = [facts.stored_tensor(v) for v in node.inputs if v is not None and v not in values]
     rank = facts.rank_of(values[0]) or 1

@@ -9,8 +9,9 @@ from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
-from splitv_onnx.graph.reading import read_split, resolved_sizes
-from splitv_onnx.graph.record import Spelling, Split
+from splitv_onnx.splits.pending import add_split
+from splitv_onnx.splits.reading import read_split, resolved_sizes
+from splitv_onnx.splits.record import Spelling, Split
 
 FAR = 2**50
 """Stands for a dynamic length, so that positions from its two ends never meet."""
@@ -129,7 +130,7 @@ def cut(
         output or like(b, data, {axis: None if size == spec.REST else size}, "piece")
         for size, output in zip(sizes, outputs or [None] * len(sizes), strict=True)
     ]
-    b.split(data, axis, tuple(sizes), pieces)
+    add_split(b, data, axis, tuple(sizes), pieces)
     return pieces
 
 

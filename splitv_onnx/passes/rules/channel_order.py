@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.editing import Editor, set_inputs
-from splitv_onnx.graph.walking import UNARY, is_op
+from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.internals import set_inputs
+from splitv_onnx.graph.traits import Trait, has_trait
+from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.rules.base import Decline
 from splitv_onnx.passes.rules.weights import Array, own_weights
 
-_PER_CHANNEL = ("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "Clip", *UNARY)
 _MAX_DEPTH = 16
 
 
@@ -42,7 +43,7 @@ def plan(value: ir.Value, readers: Sequence[ir.Node], depth: int = 0) -> list[Mo
         if is_op(node, "BatchNormalization") or (is_op(node, "Conv") and is_depthwise):
             given = [(at, weights) for at, weights in enumerate(node.inputs) if at and weights]
             moves += [Move(node, at, own_weights(weights), axis=0) for at, weights in given]
-        elif not is_op(node, *_PER_CHANNEL):
+        elif not (has_trait(node, Trait.POOLS | Trait.UNARY) or is_op(node, "Clip")):
             raise Decline(f"a {node.op_type} depends on the channel order")
         moves += plan(node.outputs[0], node.outputs[0].consumers(), depth + 1)
     return moves

@@ -16,7 +16,6 @@ from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.integers import Length, constant_integers, evaluate
-from splitv_onnx.graph.record import Split
 from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
 from splitv_onnx.passes.rules.base import (
     FAR,
@@ -29,6 +28,7 @@ from splitv_onnx.passes.rules.base import (
     like,
     listed_sizes,
 )
+from splitv_onnx.splits.record import Split
 
 _MAX_DEPTH = 4
 

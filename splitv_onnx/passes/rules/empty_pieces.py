@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.editing import set_inputs
+from splitv_onnx.graph.internals import set_inputs
 from splitv_onnx.graph.walking import is_op, is_unused
 from splitv_onnx.passes.rules.base import Context, Decline, axis_of, concat_axis
 

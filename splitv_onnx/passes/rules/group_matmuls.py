@@ -10,10 +10,10 @@ import dataclasses
 import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts, workload
+from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.editing import inherit, set_inputs
-from splitv_onnx.graph.record import Split
+from splitv_onnx.graph.editing import inherit
+from splitv_onnx.graph.internals import set_inputs
 from splitv_onnx.graph.walking import is_op, sole_reader
 from splitv_onnx.passes.rules.activations import Activation, activations_after, replay_all
 from splitv_onnx.passes.rules.base import (
@@ -26,6 +26,8 @@ from splitv_onnx.passes.rules.base import (
     listed_sizes,
 )
 from splitv_onnx.passes.rules.weights import Linear, read_linear, write_linear
+from splitv_onnx.shapes import workload
+from splitv_onnx.splits.record import Split
 
 CAVEAT = "group-matmuls: a NaN or an infinity in one piece now reaches the others of its group"
 

@@ -10,11 +10,13 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import inherit
-from splitv_onnx.graph.record import Split
+from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, sole_reader
-from splitv_onnx.passes.rules.activations import BINARY, activation_after
+from splitv_onnx.passes.rules.activations import activation_after
 from splitv_onnx.passes.rules.base import Context, Decline, axis_of, fixed_sizes, like
 from splitv_onnx.passes.rules.weights import Array
+from splitv_onnx.splits.pending import add_split
+from splitv_onnx.splits.record import Split
 
 
 def apply(node: ir.Node, context: Context) -> bool:
@@ -27,7 +29,7 @@ def apply(node: ir.Node, context: Context) -> bool:
     if not last:
         return False
     results = [step.outputs[0] for step in last]
-    inherit(b.split(whole, axis_of(split), split.sizes, results), node)
+    inherit(add_split(b, whole, axis_of(split), split.sizes, results), node)
     context.editor.insert(b, node)
     context.editor.prune(last)
     return True
@@ -55,7 +57,7 @@ def _hoist_per_piece_constants(b: Builder, split: Split, whole: ir.Value) -> lis
     readers, forms, constants = [], set(), []
     for piece in split.outputs:
         reader = sole_reader(piece)
-        if reader is None or not is_op(reader, *BINARY) or len(reader.inputs) != 2:
+        if reader is None or not has_trait(reader, Trait.BINARY) or len(reader.inputs) != 2:
             return []
         position = reader.inputs.index(piece)
         constant = facts.constant_of(reader.inputs[1 - position])

@@ -6,9 +6,9 @@ onnxruntime's own rewrites know Split, and stop at an op that they do not know.
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.record import Split
 from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.rules.base import Decline
+from splitv_onnx.splits.record import Split
 
 NAME = "kernel"
 _LAST_ATTENTION_FUSION_OPSET = 17

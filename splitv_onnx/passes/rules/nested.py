@@ -6,10 +6,10 @@ a, t = split(x, [2, 5]); b, c = split(t, [1, 4])  =>  a, b, c = split(x, [2, 1, 
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.graph.record import Split
 from splitv_onnx.graph.walking import sole_reader
 from splitv_onnx.limits import MAX_OUTPUTS
 from splitv_onnx.passes.rules.base import Context, Decline, listed_sizes
+from splitv_onnx.splits.record import Split
 
 
 def apply(node: ir.Node, context: Context) -> bool:

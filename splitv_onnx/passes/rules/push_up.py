@@ -11,14 +11,16 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts, workload
+from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.record import Split
+from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
 from splitv_onnx.passes.rules import kernel
-from splitv_onnx.passes.rules.activations import ELEMENTWISE, activations_after, replay_all
+from splitv_onnx.passes.rules.activations import activations_after, replay_all
 from splitv_onnx.passes.rules.base import Context, Decline, fixed_sizes, like
 from splitv_onnx.passes.rules.weights import own_weights, read_linear, write_linear
+from splitv_onnx.shapes import workload
+from splitv_onnx.splits.record import Split
 
 _MAX_STEPS = 8
 # These thresholds are read from `python -m benchmarks.rules`.
@@ -86,9 +88,9 @@ def _layer_above(value: ir.Value) -> ir.Node | None:
     """Follow the value up through what may be a bias and activations."""
     node = value.producer()
     for _ in range(_MAX_STEPS):
-        if node is None or is_op(node, "Conv", "Gemm", "MatMul"):
+        if node is None or has_trait(node, Trait.SUMS):
             return node
-        if not is_op(node, *ELEMENTWISE):
+        if not has_trait(node, Trait.ELEMENTWISE):
             return None
         computed = (v for v in node.inputs if v is not None and facts.stored_tensor(v) is None)
         node = next((v.producer() for v in computed), None)

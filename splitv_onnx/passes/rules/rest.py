@@ -7,9 +7,9 @@ import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph.integers import Length, evaluate
-from splitv_onnx.graph.record import Spelling
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.rules.base import Context, Decline, axis_of
+from splitv_onnx.splits.record import Spelling
 
 
 def apply(node: ir.Node, context: Context) -> bool:

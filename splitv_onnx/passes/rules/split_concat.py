@@ -9,11 +9,11 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
-from splitv_onnx.graph.editing import set_inputs
 from splitv_onnx.graph.integers import may_hold_rest
-from splitv_onnx.graph.record import Split
+from splitv_onnx.graph.internals import set_inputs
 from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
 from splitv_onnx.passes.rules.base import Context, Decline, concat_axis, merged_size
+from splitv_onnx.splits.record import Split
 
 
 @dataclasses.dataclass

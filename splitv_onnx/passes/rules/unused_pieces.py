@@ -10,10 +10,10 @@ import math
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.graph import workload
-from splitv_onnx.graph.record import Split
 from splitv_onnx.graph.walking import is_unused
 from splitv_onnx.passes.rules.base import FAR, Context, Decline, axis_of, listed_sizes, merged_size
+from splitv_onnx.shapes import workload
+from splitv_onnx.splits.record import Split
 
 # These thresholds are read from `python -m benchmarks.rules`.
 _MOST_SLICES = 4

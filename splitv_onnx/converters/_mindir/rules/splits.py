@@ -13,7 +13,7 @@ from splitv_onnx.converters._mindir.builder import (
 )
 from splitv_onnx.converters._mindir.rules import scalars
 from splitv_onnx.converters._mindir.rules.table import rule
-from splitv_onnx.graph.record import DOMAIN, OP_TYPE
+from splitv_onnx.graph.domains import DOMAIN, OP_TYPE
 
 
 def cut(g: Builder, x: Tensor, sizes: Sequence[Index], axis: int) -> tuple[Tensor, ...]:

@@ -1,0 +1,1 @@
+"""Running models to learn about them: made-up inputs, comparing, timing, verifying."""

@@ -1,0 +1,1 @@
+"""Our own ops: a table of them, and one module each."""

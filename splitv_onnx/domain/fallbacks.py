@@ -1,0 +1,80 @@
+"""Our ops' functions: giving them to a model, and inlining them to take the ops out."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from splitv_onnx.domain.table import OPS, op_of, our_nodes
+from splitv_onnx.errors import ModelError
+from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION, OP_TYPE
+from splitv_onnx.graph.walking import node_label, scopes, standard_opset
+
+_FUNCTIONS_IR_VERSION = 8
+_OVERLOADS_IR_VERSION = 10
+
+
+def attach(model: ir.Model) -> None:
+    """Give the model the functions and imports that its nodes of ours need, and no others.
+
+    An op that the table lacks keeps the function that it came with.
+    """
+    nodes: defaultdict[str, list[ir.Node]] = defaultdict(list)
+    for scope in scopes(model):
+        if scope.owner is None:
+            scope.root.opset_imports.pop(DOMAIN, None)
+        for node in scope.graph:
+            if node.domain == DOMAIN:
+                scope.root.opset_imports[DOMAIN] = model.opset_imports[DOMAIN] = DOMAIN_VERSION
+                nodes[node.op_type].append(node)
+    for key in [key for key in model.functions if key[0] == DOMAIN]:
+        if key[1] in OPS or key[1] not in nodes:
+            del model.functions[key]
+    for op in (op for op in OPS.values() if op.name in nodes):
+        opset = standard_opset(model.opset_imports)
+        assert opset is not None
+        for function in op.fallback(nodes[op.name], opset):
+            model.functions[function.identifier()] = function
+    if nodes:
+        is_overloaded = any(key[0] == DOMAIN and key[2] for key in model.functions)
+        needed = _OVERLOADS_IR_VERSION if is_overloaded else _FUNCTIONS_IR_VERSION
+        model.ir_version = max(model.ir_version, needed)
+
+
+def fused_nodes(model: ir.Model) -> list[ir.Node]:
+    """List our nodes other than splits, which have a record and spellings of their own."""
+    return [node for node in our_nodes(model) if node.op_type != OP_TYPE]
+
+
+def check_fused(model: ir.Model) -> None:
+    """Refuse a fused node that neither a kernel nor a function could run."""
+    opset = standard_opset(model.opset_imports) or 0
+    for node in fused_nodes(model):
+        op, cure = op_of(node), "optimize the original model again"
+        if model.opset_imports.get(DOMAIN, DOMAIN_VERSION) != DOMAIN_VERSION or (
+            op is None and node.op_identifier() not in model.functions
+        ):
+            problem, cure = "this release does not know that op", "upgrade splitv-onnx"
+        elif op and opset < op.oldest_opset:
+            problem = f"it needs opset {op.oldest_opset} or later"
+        elif not (problem := (op and op.problem(node)) or ""):
+            continue
+        raise ModelError(f"{DOMAIN}::{node.op_type} '{node_label(node)}': {problem}; {cure}")
+
+
+def inline(model: ir.Model, is_wanted: Callable[[ir.Node], bool] = lambda _: True) -> list[ir.Node]:
+    """Replace fused nodes with their functions' standard ops, and give the nodes that went."""
+    gone = [node for node in fused_nodes(model) if is_wanted(node)]
+    if gone:
+        opset = standard_opset(model.opset_imports)
+        assert opset is not None
+        for op in (op for op in OPS.values() if any(op_of(node) is op for node in gone)):
+            for function in op.fallback([node for node in gone if op_of(node) is op], opset):
+                model.functions[function.identifier()] = function
+        chosen = {node.op_identifier() for node in gone}
+        try:
+            InlinePass(lambda function: function.identifier() in chosen)(model)
+        except ValueError as error:
+            raise ModelError(f"a function of {DOMAIN} cannot be inlined: {error}") from error
+    return gone

@@ -1,0 +1,77 @@
+"""What kind of op each standard op is. Code that treats a kind alike asks here."""
+
+import enum
+import functools
+
+import onnx_ir as ir
+
+
+class Trait(enum.Flag):
+    NONE = 0
+    UNARY = enum.auto()
+    """Elementwise, of one input."""
+    BINARY = enum.auto()
+    """Elementwise arithmetic on inputs that broadcast, all of the result's type."""
+    PARAMETRIC = enum.auto()
+    """Elementwise on its first input, with further inputs as parameters."""
+    LOGICAL = enum.auto()
+    """Elementwise on inputs that broadcast, of which the result or a condition is a bool."""
+    COMMUTES = enum.auto()
+    POOLS = enum.auto()
+    """Works on each channel apart, over the axes after it."""
+    REDUCES = enum.auto()
+    """Reduces the axes that `axes` lists."""
+    RESHAPES = enum.auto()
+    """Gives the same elements in the same order."""
+    COPIES = enum.auto()
+    """Only moves data."""
+    SUMS = enum.auto()
+    """Sums products, in an order that depends on its shapes."""
+    APPROXIMATE = enum.auto()
+    """Its vector and scalar code may round differently."""
+    DRAWS = enum.auto()
+    """Gives random numbers."""
+    SHAPE_ARITHMETIC = enum.auto()
+    """Exporters compute lengths with it."""
+    TAKES_SHAPE = enum.auto()
+    """Its result's shape depends on the values of its further inputs."""
+
+    ELEMENTWISE = UNARY | BINARY | PARAMETRIC
+
+
+_T = Trait
+_TABLE = {
+    "Abs Ceil Celu Floor LeakyRelu Not Relu Round Sign ThresholdedRelu": _T.UNARY,
+    "Cos Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish": _T.UNARY | _T.APPROXIMATE,
+    "Reciprocal Selu Sigmoid Sin Softplus Softsign Sqrt Tanh": _T.UNARY | _T.APPROXIMATE,
+    "Neg": _T.UNARY | _T.SHAPE_ARITHMETIC,
+    "Add Mul": _T.BINARY | _T.COMMUTES | _T.SHAPE_ARITHMETIC,
+    "Div Sub": _T.BINARY | _T.SHAPE_ARITHMETIC,
+    "Max Min": _T.BINARY,
+    "Mod": _T.SHAPE_ARITHMETIC,
+    "Clip": _T.PARAMETRIC,
+    "Pow": _T.PARAMETRIC | _T.APPROXIMATE,
+    "And Equal Or Xor": _T.LOGICAL | _T.COMMUTES,
+    "Greater GreaterOrEqual Less LessOrEqual Where": _T.LOGICAL,
+    "AveragePool GlobalAveragePool GlobalMaxPool MaxPool": _T.POOLS,
+    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean": _T.REDUCES,
+    "ReduceMin ReduceProd ReduceSum ReduceSumSquare": _T.REDUCES,
+    "Identity Squeeze Unsqueeze": _T.RESHAPES,
+    "Reshape": _T.RESHAPES | _T.TAKES_SHAPE,
+    "Concat Gather Transpose": _T.COPIES,
+    "Slice": _T.COPIES | _T.TAKES_SHAPE,
+    "Expand Split": _T.TAKES_SHAPE,
+    "Conv Gemm MatMul": _T.SUMS,
+    "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": _T.DRAWS,
+}
+_TRAITS = {op_type: traits for names, traits in _TABLE.items() for op_type in names.split()}
+
+
+@functools.cache
+def ops_with(traits: Trait) -> frozenset[str]:
+    """Give the op types that have any of the traits."""
+    return frozenset(op_type for op_type, own in _TRAITS.items() if own & traits)
+
+
+def has_trait(node: ir.Node | None, traits: Trait) -> bool:
+    return node is not None and node.op_type in ops_with(traits) and node.domain == ""

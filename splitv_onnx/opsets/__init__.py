@@ -1,0 +1,1 @@
+"""Moving a model between opsets."""

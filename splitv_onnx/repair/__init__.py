@@ -1,0 +1,1 @@
+"""The faults of a model's splits, and their cures."""

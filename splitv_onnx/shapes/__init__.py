@@ -1,0 +1,1 @@
+"""Inferring a whole model's types and shapes."""

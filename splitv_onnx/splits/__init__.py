@@ -1,0 +1,1 @@
+"""One split: its record, and its spellings read and written."""
