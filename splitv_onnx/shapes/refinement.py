@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx import helper, numpy_helper
 
 from splitv_onnx import spec
+from splitv_onnx.domain.op import TensorType
 from splitv_onnx.domain.table import op_of
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.domains import OP_TYPE
@@ -32,12 +33,15 @@ def refine(model: ir.Model, scopes: list[Scope]) -> None:
                 value and facts.stored_tensor(value) is None for value in node.inputs[1:]
             )
             if computes or not clearer.isdisjoint(node.inputs):
-                clearer.update(v for v, shape in _shapes(node, scope, model) if _improve(v, shape))
+                clearer.update(v for v, t in _types(node, scope, model) if _improve(v, *t))
 
 
-def _shapes(
-    node: ir.Node, scope: Scope, model: ir.Model
-) -> list[tuple[ir.Value, spec.Shape | None]]:
+def infer_node(node: ir.Node, scope: Scope, model: ir.Model) -> bool:
+    """Infer one node's outputs from its inputs' facts, and tell whether any became clearer."""
+    return any([_improve(value, *type_) for value, type_ in _types(node, scope, model)])  # noqa: C419
+
+
+def _types(node: ir.Node, scope: Scope, model: ir.Model) -> list[tuple[ir.Value, TensorType]]:
     split = read_split(node, scope, model)
     if split is not None:
         if split.is_refused or split.spelling is Spelling.SEQUENCE:
@@ -45,20 +49,20 @@ def _shapes(
         shapes = piece_shapes(
             facts.shape_of(split.data), split.axis, split.sizes, len(split.outputs)
         )
-        return list(zip(split.outputs, shapes, strict=True))
+        dtype = facts.dtype_of(split.data)
+        return [(v, (dtype, shape)) for v, shape in zip(split.outputs, shapes, strict=True)]
     if (op := op_of(node)) and not op.problem(node):
         inputs = [(facts.dtype_of(v), facts.shape_of(v)) for v in node.inputs if v is not None]
-        return [
-            (v, shape) for v, (_, shape) in zip(node.outputs, op.infer(node, inputs), strict=False)
-        ]
+        return list(zip(node.outputs, op.infer(node, inputs), strict=False))
     if node.domain or any(subgraphs(node)) or is_misjudged(node):
         return []
     try:
         found = _infer_alone(node, standard_opset(scope.opsets) or 0)
     except Exception:  # onnx raises unrelated classes where it cannot tell; nothing is learnt then.
         return []
+    types = {v: found[f"out{k}"] for k, v in enumerate(node.outputs) if f"out{k}" in found}
     return [
-        (v, dims_of(found[f"out{k}"])) for k, v in enumerate(node.outputs) if f"out{k}" in found
+        (v, (ir.DataType(t.tensor_type.elem_type) or None, dims_of(t))) for v, t in types.items()
     ]
 
 
@@ -106,14 +110,16 @@ def _argument(node: ir.Node, value: ir.Value) -> np.ndarray | None:
     )
 
 
-def _improve(value: ir.Value, found: spec.Shape | None) -> bool:
+def _improve(value: ir.Value, dtype: ir.DataType | None, found: spec.Shape | None) -> bool:
     """Take over the lengths that were unknown, and tell whether there were any."""
-    known = facts.shape_of(value)
+    known, had = facts.shape_of(value), facts.dtype_of(value)
+    dtype = had or dtype
     if found is None or (known is not None and len(known) != len(found)):
-        return False
+        facts.remember(value, dtype, known)
+        return dtype != had
     merged = tuple(
         old if isinstance(old, int) or (old is not None and not isinstance(new, int)) else new
         for old, new in zip(known or (None,) * len(found), found, strict=True)
     )
-    facts.remember(value, facts.dtype_of(value), merged)
-    return merged != known
+    facts.remember(value, dtype, merged)
+    return (dtype, merged) != (had, known)
