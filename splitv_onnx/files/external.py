@@ -1,8 +1,10 @@
 """Where a tensor's external data lies, and reading it safely."""
 
+import base64
 import dataclasses
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
@@ -12,6 +14,7 @@ from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos
 
 _CHUNK_BYTES = 8 * 2**20
+_JOINED = "splitv-joined:"
 _OUTSIDE = "which is not a relative path inside the model's folder; put that file beside the model"
 
 _anchored: set[Path] = set()
@@ -36,6 +39,34 @@ class Extent:
                     raise ModelError(f"external data file '{self.path}' shrank while it was read")
                 left -= len(chunk)
                 yield chunk
+
+
+Run = Extent | bytes
+
+
+def chunks(runs: Iterable[Run]) -> Iterator[bytes]:
+    for run in runs:
+        yield from run.chunks() if isinstance(run, Extent) else [run]
+
+
+def joined_location(runs: Iterable[Run]) -> str:
+    """Spell several runs as one location. It lives only in memory: saving joins the runs."""
+    return _JOINED + json.dumps(
+        [
+            [str(run.path), run.offset, run.length]
+            if isinstance(run, Extent)
+            else base64.b64encode(run).decode()
+            for run in runs
+        ]
+    )
+
+
+def is_joined(location: str) -> bool:
+    return location.startswith(_JOINED)
+
+
+def location_of(tensor: onnx.TensorProto) -> str:
+    return next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
 
 
 def is_external(tensor: onnx.TensorProto) -> bool:
@@ -76,8 +107,11 @@ def point_at(tensor: onnx.TensorProto, extent: Extent) -> None:
 
 def anchor(tensor: onnx.TensorProto, model_path: Path) -> None:
     """Check the tensor's location against the model's folder, and make it absolute."""
-    extent = extent_of(tensor)
-    about = f"tensor '{tensor.name}' keeps its data in '{extent.path}'"
+    point_at(tensor, anchored(extent_of(tensor), tensor.name, model_path))
+
+
+def anchored(extent: Extent, name: str | None, model_path: Path) -> Extent:
+    about = f"tensor '{name}' keeps its data in '{extent.path}'"
     real = (model_path.parent / extent.path).resolve()
     # Model caches link both files into one store, so the linked model's folder counts too.
     homes = (model_path.parent.resolve(), model_path.resolve().parent)
@@ -92,7 +126,7 @@ def anchor(tensor: onnx.TensorProto, model_path: Path) -> None:
             "needed; the file is truncated or a Git LFS pointer, so fetch it again"
         )
     _anchored.add(real)
-    point_at(tensor, dataclasses.replace(extent, path=real))
+    return dataclasses.replace(extent, path=real)
 
 
 def refuse_foreign_path(name: str | None, path: Path) -> None:
@@ -112,8 +146,23 @@ def anchored_extent(tensor: onnx.TensorProto) -> Extent:
     return extent
 
 
+def anchored_runs(tensor: onnx.TensorProto) -> tuple[Run, ...]:
+    """Give where an anchored tensor's bytes lie: in one extent, unless it was joined."""
+    location = location_of(tensor)
+    if not is_joined(location):
+        return (anchored_extent(tensor),)
+    runs = tuple(
+        base64.b64decode(run) if isinstance(run, str) else Extent(Path(run[0]), *run[1:])
+        for run in json.loads(location.removeprefix(_JOINED))
+    )
+    for run in runs:
+        if isinstance(run, Extent):
+            refuse_foreign_path(tensor.name, run.path.absolute())
+    return runs
+
+
 def embed(tensor: onnx.TensorProto) -> None:
     """Read an anchored tensor's data into the tensor itself."""
-    tensor.raw_data = b"".join(anchored_extent(tensor).chunks())
+    tensor.raw_data = b"".join(chunks(anchored_runs(tensor)))
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")

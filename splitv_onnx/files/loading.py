@@ -116,6 +116,8 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
             )
     if folders:
         for stored in external.external_tensors(proto):
+            if external.is_joined(external.location_of(stored)):
+                continue
             location = external.extent_of(stored).path
             if not location.is_absolute():
                 # onnx_ir.load records no folder for tensors inside functions.
@@ -136,7 +138,8 @@ def hand_back(model: ir.Model, source: ModelSource) -> onnx.ModelProto | ir.Mode
     if isinstance(source, ir.Model):
         return model
     proto = lossless.serialize(model)
-    if not isinstance(source, onnx.ModelProto):
-        for tensor in filter(external.is_external, protos.tensors(proto)):
+    is_path = not isinstance(source, onnx.ModelProto)
+    for tensor in filter(external.is_external, protos.tensors(proto)):
+        if is_path or external.is_joined(external.location_of(tensor)):
             external.embed(tensor)
     return proto

@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
-from splitv_onnx.files import protos
+from splitv_onnx.files import joined, protos
 from splitv_onnx.text import one_line
 
 _HELD = "ai.splitv.held"
@@ -39,6 +39,7 @@ def deserialize(proto: onnx.ModelProto) -> ir.Model:
     for body in protos.bodies(proto):
         _hold(body)
     model = ir.serde.deserialize_model(proto)
+    joined.from_records(model)
     model.meta[_TRAINING] = list(proto.training_info)
     model.meta[_DESCRIBED] = {i.name for body in protos.bodies(proto) for i in body.value_info}
     for function, source in zip(model.functions.values(), proto.functions, strict=False):
@@ -50,7 +51,7 @@ def deserialize(proto: onnx.ModelProto) -> ir.Model:
 
 
 def serialize(model: ir.Model) -> onnx.ModelProto:
-    with damage_refused():
+    with damage_refused(), joined.as_records(model):
         proto = ir.serde.serialize_model(model)
     proto.training_info.extend(model.meta.get(_TRAINING, ()))
     for body in protos.bodies(proto):

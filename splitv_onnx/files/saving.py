@@ -37,8 +37,8 @@ def save(
     """Write the model atomically, and return the data file written beside it, if any.
 
     `source` is the file that the model came from. When that is the one replaced, its data files
-    stay as they are and are used again. `check` sees the finished model under a temporary name;
-    if it raises, nothing is left behind.
+    stay as they are and are used again, unless tensors in them were joined. `check` sees the
+    finished model under a temporary name; if it raises, nothing is left behind.
     """
     path = atomic.destination(path)
     in_place = source is not None and _entry(source) == _entry(path)
@@ -108,14 +108,16 @@ def _tensors_to_move(model: onnx.ModelProto, path: Path, in_place: bool) -> list
     """Choose what goes to a new data file, and give what stays its relative location."""
     folder = path.parent.resolve()
     too_large = _is_too_large(model)
+    # Once a joined tensor is written anew, the old files hold its parts for nothing: leave them.
+    locations = map(external.location_of, external.external_tensors(model))
+    in_place = in_place and not any(map(external.is_joined, locations))
     moving = []
     for tensor in protos.tensors(model):
         if not external.is_external(tensor):
             if too_large and len(tensor.raw_data) >= _LARGE_BYTES:
                 moving.append(tensor)
             continue
-        extent = external.anchored_extent(tensor)
-        if in_place and extent.path.is_relative_to(folder):
+        if in_place and (extent := external.anchored_extent(tensor)).path.is_relative_to(folder):
             relative = extent.path.relative_to(folder)
             external.point_at(tensor, dataclasses.replace(extent, path=relative))
         else:
@@ -135,14 +137,17 @@ def _data_name(model_path: Path, draft: Path) -> Path:
 
 def _stream(tensors: list[onnx.TensorProto], file: BinaryIO) -> None:
     """Copy each tensor's bytes to the file, and point the tensor at them."""
-    sources = [external.extent_of(t) if external.is_external(t) else None for t in tensors]
-    lengths = [s.length if s else len(t.raw_data) for s, t in zip(sources, tensors, strict=True)]
-    copied: dict[Extent | None, int] = {}  # Tied weights share their bytes.
+    sources = [external.anchored_runs(t) if external.is_external(t) else () for t in tensors]
+    lengths = [
+        sum(run.length if isinstance(run, Extent) else len(run) for run in runs) or len(t.raw_data)
+        for runs, t in zip(sources, tensors, strict=True)
+    ]
+    copied: dict[tuple[external.Run, ...], int] = {}  # Tied weights share their bytes.
     with progress.step("copying weights", sum(lengths)) as advance:
         for tensor, source, length in zip(tensors, sources, lengths, strict=True):
-            if source is None or source not in copied:
+            if not source or source not in copied:
                 file.write(bytes(-file.tell() % (_ALIGNMENT if length >= _LARGE_BYTES else 64)))
                 copied[source] = file.tell()
-                for chunk in source.chunks() if source else [tensor.raw_data]:
+                for chunk in external.chunks(source or [tensor.raw_data]):
                     advance(file.write(chunk))
             external.point_at(tensor, Extent(Path(file.name), copied[source], length))

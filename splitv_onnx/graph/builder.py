@@ -78,18 +78,22 @@ class Builder:
         return self.node(op_type, inputs, 1, **attributes).outputs[0]
 
     def constant(self, array: npt.NDArray[Any], label: str = "constant") -> ir.Value:
-        is_long_list = array.dtype == np.int64 and array.size > _LARGEST_INTEGER_INITIALIZER
-        tensor = ir.Tensor(np.require(array, requirements="C"))
+        return self.stored(ir.Tensor(np.require(array, requirements="C")), label)
+
+    def stored(self, tensor: ir.TensorProtocol, label: str = "constant") -> ir.Value:
+        """Add a constant without reading it, such as a joined table."""
+        is_list = tensor.dtype == ir.DataType.INT64 and isinstance(tensor, ir.Tensor)
+        is_long_list = is_list and tensor.size > _LARGEST_INTEGER_INITIALIZER
         if self._may_use_initializers and not is_long_list:
             value = ir.val(self.name(label), const_value=tensor)
-            value.dtype, value.shape = tensor.dtype, tensor.shape
+            value.dtype, value.shape = tensor.dtype, ir.Shape(tensor.shape.numpy())
             self.initializers.append(value)
-        elif self.opset < 9 and array.dtype.kind != "f":
-            doubles = self.op("Constant", value=ir.Tensor(array.astype(np.float64)))
+        elif self.opset < 9 and not tensor.dtype.is_floating_point():
+            doubles = self.op("Constant", value=ir.Tensor(tensor.numpy().astype(np.float64)))
             value = self.op("Cast", doubles, to=tensor.dtype, label=label)
         else:
             value = self.op("Constant", value=tensor, label=label)
-        facts.remember(value, tensor.dtype, array.shape)
+        facts.remember(value, tensor.dtype, tuple(tensor.shape.numpy()))
         return value
 
     def integers(self, numbers: int | Sequence[int], label: str = "constant") -> ir.Value:

@@ -1,0 +1,48 @@
+"""Many stored tensors as one, without reading them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+
+from splitv_onnx.files import external
+from splitv_onnx.files.external import Extent
+from splitv_onnx.files.joined import JoinedTensor, Part
+from splitv_onnx.graph.facts import is_out_of_reach
+
+
+def can_join(tensor: ir.TensorProtocol | None) -> bool:
+    """Tell whether the tensor is whole bytes that can be found."""
+    return (
+        tensor is not None
+        and tensor.dtype != ir.DataType.STRING
+        and tensor.size * tensor.dtype.bitwidth % 8 == 0
+        and not is_out_of_reach(tensor)
+    )
+
+
+def join(parts: Sequence[ir.TensorProtocol], shape: Sequence[int]) -> ir.TensorProtocol:
+    """Give the parts' bytes end to end, under a new shape. Each part must pass `can_join`."""
+    if len({part.dtype for part in parts}) != 1 or not all(map(can_join, parts)):
+        raise ValueError("parts must have one type, and be whole bytes that can be found")
+    if (size := sum(part.size for part in parts)) != math.prod(shape):
+        raise ValueError(f"{size} elements do not make the shape {list(shape)}")
+    leaves = [leaf for part in parts for leaf in _leaves(part)]
+    return JoinedTensor(leaves, parts[0].dtype, [int(dim) for dim in shape])
+
+
+def _leaves(tensor: ir.TensorProtocol) -> Iterator[Part]:
+    if isinstance(tensor, JoinedTensor):
+        tensor.check_files()
+        yield from tensor.parts
+    elif isinstance(tensor, ir.ExternalTensor):
+        if not tensor.valid():
+            raise ValueError(f"the data of tensor '{tensor.name}' has been overwritten")
+        extent = Extent(Path(tensor.location), tensor.offset or 0, tensor.nbytes)
+        external.refuse_foreign_path(tensor.name, extent.path)
+        if not extent.path.is_absolute():
+            extent = external.anchored(extent, tensor.name, Path(tensor.base_dir, "model"))
+        yield extent
+    else:
+        yield tensor
