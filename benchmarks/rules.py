@@ -15,7 +15,7 @@ from splitv_onnx import files
 from splitv_onnx.checking import timing
 from splitv_onnx.passes.report import OptimizeReport
 from splitv_onnx.passes.rules import RULES
-from splitv_onnx.passes.rules.base import Choices
+from splitv_onnx.passes.rules.context import ALWAYS, Variant
 from splitv_onnx.passes.sweeping import Recipe, sweep
 from splitv_onnx.shapes.inference import infer
 
@@ -37,13 +37,15 @@ def build(
     return model
 
 
-def ratios(source: onnx.ModelProto, rule: str, choices: list[Choices], seconds: float) -> str:
+def ratios(source: onnx.ModelProto, rule: str, choices: Sequence[Variant], seconds: float) -> str:
     variants = [source]
     for choice in choices:
         model = files.load(source)
         infer(model)
         sweep(
-            model, Recipe(tuple(r for r in RULES if r.name == rule), {}, choice), OptimizeReport()
+            model,
+            Recipe(tuple(r for r in RULES if r.name == rule), {}, None, {rule: choice}),
+            OptimizeReport(),
         )
         variants.append(sv.convert(files.to_proto(sv.passes.RepairPass()(model).model)))
     shape = [dim.dim_value for dim in source.graph.input[0].type.tensor_type.shape.dim]
@@ -61,7 +63,7 @@ def grouping(seconds: float) -> None:
         body += f"y = Concat <axis = 1> ({', '.join(f'r{k}' for k in fields)})"
         weights = {f"w{k}": (width, out) for k in fields}
         model = build(body, (rows, 128 * width), ["y"], s=[width] * 128, wb=(out,), **weights)
-        figures = ratios(model, "group-matmuls", [Choices(size) for size in BUDGETS], seconds)
+        figures = ratios(model, "group-matmuls", BUDGETS, seconds)
         print(f"{f'  {width}x{out} layers, {rows} rows':34}", figures, flush=True)
 
 
@@ -71,7 +73,7 @@ def pushed_up(
     names = [f"y{k}" for k in range(len(sizes))]
     body = f"h = {layer}(x, w) r = Relu(h) {', '.join(names)} = Split <axis = 1> (r, s)"
     model = build(body, shape, names, w=weights, s=sizes)
-    return ratios(model, "push-up", [Choices(always_push_up=True)], seconds)
+    return ratios(model, "push-up", [ALWAYS], seconds)
 
 
 def pushing_up(seconds: float) -> None:
@@ -108,7 +110,7 @@ def cutting(seconds: float) -> None:
             )
             body = f"{', '.join(names)}, rest = Split <axis = 1> (x, s)"
             model = build(body, (2**19 // sum(sizes), sum(sizes)), names, s=sizes)
-            row.append(ratios(model, "unused-pieces", [Choices(always_slice=True)], seconds))
+            row.append(ratios(model, "unused-pieces", [ALWAYS], seconds))
         print(f"{f'  {used} used, {unused} unused':34}", *row, flush=True)
 
 

@@ -1,5 +1,6 @@
 """Changing a model in time proportional to the change."""
 
+import itertools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
@@ -9,7 +10,7 @@ import onnx_ir as ir
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files.lossless import is_held
 from splitv_onnx.graph.builder import Builder, Names
-from splitv_onnx.graph.internals import set_inputs
+from splitv_onnx.graph.internals import replace_inputs, set_inputs
 from splitv_onnx.graph.walking import (
     Scope,
     is_unused,
@@ -25,7 +26,8 @@ _PREFIX = "splitv.prefix"
 class Editor:
     """Places new nodes, and removes those that an edit leaves unused. A context manager.
 
-    Nodes that were unused before an edit are the user's own, and stay.
+    Nodes that were unused before an edit are the user's own, and stay. New nodes may be placed
+    anywhere in their graph, since it is sorted at the end if need be.
     """
 
     def __init__(self, model: ir.Model) -> None:
@@ -33,6 +35,10 @@ class Editor:
         self._scopes = {scope.graph: scope for scope in scopes(model)}
         self._names = Names(name for graph in self._scopes for name in _names_in(graph))
         self._dead: set[ir.Node] = set()
+        self._made: dict[ir.Node, None] = {}
+        self._touched: dict[ir.Node, None] = {}
+        self._is_changed = False
+        self._last_read: dict[ir.Node, int] = {}
         self._positions: dict[ir.Graph, defaultdict[str | None, list[int]]] = {}
 
     def __enter__(self) -> "Editor":
@@ -41,9 +47,14 @@ class Editor:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        if kind is not None or not (self._is_changed or self._touched or self._dead):
+            return
         # Each call of Graph.remove costs as much as the graph has outputs, so it is called once.
         for graph in self._scopes:
             graph.remove([node for node in graph if node in self._dead])
+        for scope in self._scopes.values():
+            if scope.owner is None and not _is_in_order(scope.graph, set()):
+                scope.graph.sort()
         for root in {scope.root: None for scope in self._scopes.values() if scope.owner}:
             self._unshadow(root, ChainMap())
 
@@ -79,12 +90,29 @@ class Editor:
         assert node.graph is not None
         return self._scopes[node.graph]
 
-    def builder(self, near: ir.Node) -> Builder:
-        scope = self.scope(near)
-        opset = standard_opset(scope.opsets) or standard_opset(self.model.opset_imports)
+    def opset(self, node: ir.Node) -> int:
+        opset = standard_opset(self.scope(node).opsets) or standard_opset(self.model.opset_imports)
         if opset is None:
             raise ModelError("the model imports no version of the standard opset; add one")
-        return Builder(opset, self._names, _prefix(near), initializers=not scope.in_function)
+        return opset
+
+    def builder(self, near: ir.Node) -> Builder:
+        in_function = self.scope(near).in_function
+        return Builder(self.opset(near), self._names, _prefix(near), initializers=not in_function)
+
+    def take_changes(self) -> tuple[dict[ir.Node, None], dict[ir.Node, None]]:
+        """Give the live nodes made since the last call, and all whose inputs or readers changed."""
+        made, touched = (
+            {node: None for node in nodes if node not in self._dead}
+            for nodes in (self._made, self._touched)
+        )
+        self._made, self._touched, self._is_changed = {}, {}, True
+        return made, touched
+
+    def set_inputs(self, node: ir.Node, inputs: Sequence[ir.Value | None]) -> None:
+        """Rewire a node. The caller releases the values that it read before."""
+        set_inputs(node, inputs)
+        self._touched[node] = None
 
     def insert(self, builder: Builder, before: ir.Node) -> None:
         scope = self.scope(before)
@@ -93,6 +121,7 @@ class Editor:
         scope.graph.insert_before(before, builder.nodes)
         for node in builder.nodes:
             node.meta[_PREFIX] = _prefix(before)
+            self._made[node] = self._touched[node] = None
             if not node.domain and standard_opset(scope.opsets) is None:
                 scope.root.opset_imports[""] = builder.opset
             self._adopt_subgraphs(node, scope)
@@ -110,17 +139,20 @@ class Editor:
 
     def forward(self, replacements: Mapping[ir.Value, ir.Value], before: ir.Node) -> None:
         """Make the readers of each key read its value instead. Graph outputs keep their names."""
-        readers = {use.node: None for value in replacements for use in value.uses()}
-        for node in readers:
-            set_inputs(node, [v if v is None else replacements.get(v, v) for v in node.inputs])
+        changes: defaultdict[ir.Node, dict[int, ir.Value]] = defaultdict(dict)
+        for old, new in replacements.items():
+            for node, index in old.uses():
+                changes[node][index] = new
+        for node, changed in changes.items():
+            replace_inputs(node, changed)
+            self._touched[node] = None
         builder, graph = self.builder(before), self.scope(before).graph
         heirs: dict[ir.Value, ir.Value] = {}
         taken = set()
         for old, new in replacements.items():
             if not old.is_graph_output():
                 continue
-            is_free = new.producer() and new.graph is graph and not new.is_graph_output()
-            if is_free and new not in taken:
+            if can_succeed(old, new) and new not in taken:
                 _succeed(old, new)
                 heirs[old] = new
                 taken.add(new)
@@ -146,8 +178,19 @@ class Editor:
             node = waiting.pop()
             if node is None or node in self._dead or is_held(node):
                 continue
-            if all(is_unused(v) for v in node.outputs if v.producer() is node):
+            if self._is_unread(node):
                 waiting.extend(self._remove(node))
+            else:
+                self._touched[node] = None
+
+    def _is_unread(self, node: ir.Node) -> bool:
+        # Starting at the output last seen in use keeps a wide split linear as its readers go.
+        outputs, start = node.outputs, self._last_read.get(node, 0)
+        for index in itertools.chain(range(start, len(outputs)), range(min(start, len(outputs)))):
+            if outputs[index].producer() is node and not is_unused(outputs[index]):
+                self._last_read[node] = index
+                return False
+        return True
 
     def release(self, values: Iterable[ir.Value | None]) -> None:
         """Prune the sources of values that have just lost a reader."""
@@ -175,6 +218,23 @@ class Editor:
                 del value.graph.initializers[value.name]
             producers[value.producer()] = None
         return list(producers)
+
+
+def can_succeed(old: ir.Value, new: ir.Value) -> bool:
+    """Tell whether one value can stand for another with no Identity to keep an output's name."""
+    is_free = new.producer() is not None and new.graph is old.graph and not new.is_graph_output()
+    return is_free or not old.is_graph_output()
+
+
+def _is_in_order(graph: ir.Graph, seen: set[ir.Node | None]) -> bool:
+    seen.add(None)
+    for node in graph:
+        if not all(value is None or value.producer() in seen for value in node.inputs):
+            return False
+        if not all(_is_in_order(body, seen) for _, body in subgraphs(node)):
+            return False
+        seen.add(node)
+    return True
 
 
 def inherit(new: ir.Node, old: ir.Node) -> None:

@@ -1,6 +1,6 @@
 """The only uses of onnx-ir's private members. Its public ways make wide graphs quadratic."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import onnx_ir as ir
 
@@ -14,6 +14,17 @@ def set_inputs(node: ir.Node, inputs: Sequence[ir.Value | None]) -> None:
     for index, value in enumerate(inputs):
         if value is not None:
             value._add_usage(node, index)
+
+
+def replace_inputs(node: ir.Node, changes: Mapping[int, ir.Value]) -> None:
+    """Replace the inputs at some positions, and leave the others' uses alone."""
+    inputs = list(node.inputs)
+    for index, new in changes.items():
+        if (old := inputs[index]) is not None:
+            old._remove_usage(node, index)
+        new._add_usage(node, index)
+        inputs[index] = new
+    node._inputs = tuple(inputs)
 
 
 def disown(value: ir.Value) -> None:

@@ -1,7 +1,7 @@
 """`--measure`: keep a rule that can lose only if it makes this model faster on this machine."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
@@ -9,11 +9,9 @@ import onnx_ir as ir
 from splitv_onnx import files
 from splitv_onnx.checking import timing, trials
 from splitv_onnx.checking.feeds import FeedMaker
-from splitv_onnx.passes.rules.base import Choices
 from splitv_onnx.passes.sweeping import Recipe
 from splitv_onnx.runtime import running
 
-_BLOCK_BUDGETS = (512, 2048, 8192, 32768)
 _SECONDS_EACH = 1.5
 _LEAST_GAIN = 0.01
 _LEAST_WINS = 0.65
@@ -27,7 +25,8 @@ def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> 
     best = dataclasses.replace(recipe, rules=tuple(r for r in recipe.rules if not r.can_lose))
     for rule in (rule for rule in recipe.rules if rule.can_lose):
         rules = tuple(r for r in recipe.rules if r is rule or r in best.rules)
-        variants = [Recipe(rules, recipe.shapes, c) for c in _choices(rule.name, best.choices)]
+        settings = [best.variants, *({**best.variants, rule.name: v} for v in rule.variants)]
+        variants = [dataclasses.replace(recipe, rules=rules, variants=each) for each in settings]
         distinct: dict[object, tuple[Recipe, ir.Model]] = {}
         for variant in (best, *variants):
             model, outline = build(variant)
@@ -49,11 +48,3 @@ def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> 
             f"it, so it is {'kept' if is_kept else 'left out'}"
         )
     return best
-
-
-def _choices(rule: str, so_far: Choices) -> Iterator[Choices]:
-    yield so_far
-    if rule == "push-up":
-        yield dataclasses.replace(so_far, always_push_up=True)
-    if rule == "group-matmuls":
-        yield from (dataclasses.replace(so_far, block_budget=size) for size in _BLOCK_BUDGETS)

@@ -25,7 +25,7 @@ from splitv_onnx.repair import survey
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found
 from splitv_onnx.shapes import workload
-from splitv_onnx.splits.record import Spelling
+from splitv_onnx.splits.record import Parts, Spelling
 from splitv_onnx.targets import emitting
 from splitv_onnx.targets.emitting import Target
 
@@ -70,7 +70,7 @@ class OptimizePass(RewritePass):
         report = self.report = OptimizeReport()
         with ir_versions.constants_apart_from_inputs(model):
             rules = tuple(rule for rule in RULES if rule.name not in self._skip)
-            recipe = Recipe(rules, complete_shapes(model, self._shapes))
+            recipe = Recipe(rules, complete_shapes(model, self._shapes), self._target_for(model))
             inlined = emitting.take_out_fused(model, self._target)
             mended = repair(model)
             found = mended.found
@@ -88,9 +88,13 @@ class OptimizePass(RewritePass):
                 recipe = measuring.choose(recipe, build, maker, report.notes)
             changed |= self._rewrite(model, recipe, report)
         logger.info("%s", report)
-        regroups = any(rule.regroups and rule.name in report.fired for rule in RULES)
-        is_exact = not regroups and all(map(table.is_exact, [*inlined, *table.our_nodes(model)]))
-        return RewriteResult(model, changed, mended.repairs, is_exact)
+        report.is_exact &= all(map(table.is_exact, [*inlined, *table.our_nodes(model)]))
+        return RewriteResult(model, changed, mended.repairs, report.is_exact)
+
+    def _target_for(self, model: ir.Model) -> Target | None:
+        """Keep our domain out of a model that has none: without the library it is slower."""
+        is_standard = self._target is Target.AUTO and not table.our_nodes(model)
+        return Target.STANDARD if is_standard else self._target
 
     def _trial(self, model: ir.Model, recipe: Recipe) -> tuple[ir.Model, object]:
         copy, report = model.clone(), OptimizeReport()
@@ -102,15 +106,10 @@ class OptimizePass(RewritePass):
     def _rewrite(self, model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
         found = survey.read_all(model)
         was_custom = any(split.spelling is Spelling.CUSTOM for split, _ in found)
-        # Rules need each split as one node. An expansion is undone only if some rule then fires,
-        # so that a second run leaves the very same file.
-        if _expanded(found) and _sweep_unexpanded(model.clone(), recipe, OptimizeReport()):
-            changed = _sweep_unexpanded(model, recipe, report)
-        else:
-            changed = sweep(model, recipe, report)
+        changed = _sweep_whole_splits(model, found, recipe, report)
         found = survey.read_all(model)
         survey.raise_refusals(found)
-        target = self._target
+        target = recipe.target
         custom = emitting.choose_custom([split for split, _ in found], target)
         if target is Target.CUSTOM:
             custom -= _kept_from_kernel(model, found, custom, report)
@@ -121,13 +120,30 @@ class OptimizePass(RewritePass):
         return changed
 
 
-def _expanded(found: Found) -> Found:
-    return [(split, scope) for split, scope in found if split.spelling is Spelling.EXPANDED]
+def _sweep_whole_splits(
+    model: ir.Model, found: Found, recipe: Recipe, report: OptimizeReport
+) -> bool:
+    """Sweep with each split as one node, without the shape nodes that we wrote for it.
 
-
-def _sweep_unexpanded(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
-    emitting.make_pending(model, _expanded(survey.read_all(model)))
+    Those are taken out only if some rule then fires, so that a second run leaves the same file.
+    """
+    if _with_shape_nodes(found):
+        copy, trial = model.clone(), OptimizeReport()
+        emitting.make_pending(copy, _with_shape_nodes(survey.read_all(copy)))
+        if not sweep(copy, recipe, trial):
+            report.declined = trial.declined
+            return False
+        emitting.make_pending(model, _with_shape_nodes(found))
     return sweep(model, recipe, report)
+
+
+def _with_shape_nodes(found: Found) -> Found:
+    return [
+        (split, scope)
+        for split, scope in found
+        if split.spelling is Spelling.EXPANDED
+        or (split.spelling is Spelling.CUSTOM and isinstance(split.sizes, Parts))
+    ]
 
 
 def _kept_from_kernel(
@@ -139,7 +155,7 @@ def _kept_from_kernel(
         if split.node not in custom or not split_v.split_takes(facts.dtype_of(split.data), opset):
             continue
         try:
-            kernel.check_fusions(split, opset)
+            kernel.check_fusions(split.data, split.outputs, opset)
         except Decline as reason:
             report.declined.append(Declined(kernel.NAME, node_label(split.node), str(reason)))
             kept.add(split.node)

@@ -40,6 +40,9 @@ class OptimizeReport:
     declined: list[Declined] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     """Repairs, measurements, and the ways in which the model now behaves differently."""
+    regions: list[str] = dataclasses.field(default_factory=list)
+    """A line for each group of branches that was batched."""
+    is_exact: bool = True
 
     def __str__(self) -> str:
         rows = [("", "before", "after")] + [
@@ -47,7 +50,7 @@ class OptimizeReport:
             for name, number in dataclasses.asdict(self.before).items()
         ]
         fired = ", ".join(f"{rule} x{count}" for rule, count in self.fired.items())
-        lines = [f"rules fired: {fired or 'none'}"]
+        lines = [f"rules fired: {fired or 'none'}", *self.regions]
         nodes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for entry in self.declined:
             nodes[entry.rule, entry.reason].append(entry.node)

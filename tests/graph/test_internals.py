@@ -9,18 +9,20 @@ def uses(value):
     return sorted((use.node.name, use.idx) for use in value.uses())
 
 
-def test_set_inputs_is_replace_input_with_for_each():
+def test_our_rewiring_is_replace_input_with_for_each():
     states = []
-    for is_ours in (True, False):
+    for way in ("all", "some", "public"):
         a, b, c = (ir.val(name) for name in "abc")
         node = ir.node("Concat", [a, b, a], name="n")
-        if is_ours:
-            internals.set_inputs(node, [c, None, b])
+        if way == "all":
+            internals.set_inputs(node, [c, b, b])
+        elif way == "some":
+            internals.replace_inputs(node, {0: c, 2: b})
         else:
-            for index, value in enumerate([c, None, b]):
+            for index, value in enumerate([c, b, b]):
                 node.replace_input_with(index, value)
         states.append(([v and v.name for v in node.inputs], uses(a), uses(b), uses(c)))
-    assert states[0] == states[1]
+    assert states[0] == states[1] == states[2]
 
 
 def test_a_disowned_value_keeps_its_readers_under_a_new_producer():

@@ -1,4 +1,4 @@
-"""The optimizer's rules, one a file, in the order in which they are tried."""
+"""The optimizer's rules, in the order in which they are tried. A module with a RULE is one."""
 
 from splitv_onnx.passes.rules import (
     concat_split,
@@ -16,22 +16,21 @@ from splitv_onnx.passes.rules import (
     split_concat,
     unused_pieces,
 )
-from splitv_onnx.passes.rules.base import Rule
 
 RULES = (
-    Rule("rest", rest.apply),
-    Rule("slices", slices.apply),
-    Rule("constants", constants.apply),
-    Rule("empty-pieces", empty_pieces.apply),
-    Rule("single-piece", single_piece.apply),
-    Rule("siblings", siblings.apply),
-    Rule("nested", nested.apply),
-    Rule("shuffle", shuffle.apply, can_lose=True, regroups=True),
-    Rule("concat-split", concat_split.apply),
-    Rule("hoist", hoist.apply, regroups=True),
-    Rule("group-matmuls", group_matmuls.apply, can_lose=True, regroups=True),
+    rest.RULE,
+    slices.RULE,
+    constants.RULE,
+    empty_pieces.RULE,
+    single_piece.RULE,
+    siblings.RULE,
+    nested.RULE,
+    shuffle.RULE,
+    concat_split.RULE,
+    hoist.RULE,
+    group_matmuls.RULE,
     # Before the next two, which would leave a Slice where this leaves no copy at all.
-    Rule("push-up", push_up.apply, can_lose=True, regroups=True),
-    Rule("split-concat", split_concat.apply),
-    Rule("unused-pieces", unused_pieces.apply),
+    push_up.RULE,
+    split_concat.RULE,
+    unused_pieces.RULE,
 )

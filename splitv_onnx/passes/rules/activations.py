@@ -7,9 +7,11 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.traits import Trait, has_trait
-from splitv_onnx.passes.rules.base import like
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.passes.rules.cutting import value_shaped_as
 
 _MOST_NODES = 12
+_MIN_AND_MAX_BROADCAST = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,17 +45,21 @@ class Activation:
     def replay(self, b: Builder, source: ir.Value, output: ir.Value) -> None:
         values: dict[ir.Value | None, ir.Value | None] = {self.input: source, None: None}
         for node in self.nodes:
-            for value in node.inputs:
-                # The constant may be defined further down than the new node will stand.
-                if value not in values and (constant := facts.constant_of(value)) is not None:
-                    values[value] = b.constant(constant)
-            result = output if node is self.nodes[-1] else like(b, source, {}, node.op_type)
-            inputs = [values[value] for value in node.inputs]
+            result = (
+                output if node is self.nodes[-1] else value_shaped_as(b, source, {}, node.op_type)
+            )
+            inputs = [values.get(value, value) for value in node.inputs]
             b.node(node.op_type, inputs, [result]).attributes.update(node.attributes)
             values[node.outputs[0]] = result
 
 
-def _is_elementwise_on(node: ir.Node, values: list[ir.Value]) -> bool:
+def broadcasts(node: ir.Node, opset: int) -> bool:
+    return opset >= _MIN_AND_MAX_BROADCAST or not is_op(node, "Min", "Max")
+
+
+def _is_elementwise_on(node: ir.Node, values: list[ir.Value], opset: int) -> bool:
+    if not broadcasts(node, opset):
+        return False
     if (
         not has_trait(node, Trait.ELEMENTWISE)
         or len(node.outputs) != 1
@@ -73,12 +79,12 @@ def _is_elementwise_on(node: ir.Node, values: list[ir.Value]) -> bool:
     )
 
 
-def activation_after(value: ir.Value) -> Activation | None:
+def activation_after(value: ir.Value, opset: int) -> Activation | None:
     """Give the smallest activation that is all that reads the value."""
     values, nodes = [value], list[ir.Node]()
     waiting = list(value.consumers())
     while len(nodes) < _MOST_NODES and not values[-1].is_graph_output():
-        node = next((node for node in waiting if _is_elementwise_on(node, values)), None)
+        node = next((node for node in waiting if _is_elementwise_on(node, values, opset)), None)
         if node is None:
             break
         nodes.append(node)
@@ -90,15 +96,15 @@ def activation_after(value: ir.Value) -> Activation | None:
     return None
 
 
-def activations_after(value: ir.Value) -> list[Activation]:
+def activations_after(value: ir.Value, opset: int) -> list[Activation]:
     chain: list[Activation] = []
-    while step := activation_after(chain[-1].output if chain else value):
+    while step := activation_after(chain[-1].output if chain else value, opset):
         chain.append(step)
     return chain
 
 
 def replay_all(b: Builder, chain: list[Activation], source: ir.Value, output: ir.Value) -> None:
     for step in chain:
-        result = output if step is chain[-1] else like(b, source, {}, "activated")
+        result = output if step is chain[-1] else value_shaped_as(b, source, {}, "activated")
         step.replay(b, source, result)
         source = result

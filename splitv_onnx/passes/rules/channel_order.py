@@ -7,7 +7,6 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.internals import set_inputs
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.rules.base import Decline
@@ -57,5 +56,5 @@ def reorder(moves: list[Move], order: Sequence[int], editor: Editor) -> None:
         old = inputs[move.position]
         inputs[move.position] = b.constant(move.weights.take(order, move.axis), "reordered")
         editor.insert(b, move.node)
-        set_inputs(move.node, inputs)
+        editor.set_inputs(move.node, inputs)
         editor.release([old])

@@ -8,27 +8,26 @@ It also sees through a Concat on another axis and a Reshape of later axes, as in
 import bisect
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
+from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.integers import Length, constant_integers, evaluate
 from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
-from splitv_onnx.passes.rules.base import (
-    FAR,
-    Context,
-    Decline,
-    axis_of,
+from splitv_onnx.passes.rules.base import SPLITS, Decline, Forward, Plan, Rule
+from splitv_onnx.passes.rules.context import Context, SoundSplit
+from splitv_onnx.passes.rules.cutting import (
     concat_axis,
     cut,
     join,
-    like,
     listed_sizes,
+    value_shaped_as,
 )
-from splitv_onnx.splits.record import Split
+from splitv_onnx.splits.windows import FAR
 
 _MAX_DEPTH = 4
 
@@ -62,37 +61,45 @@ def _crossed(edges: list[int], others: list[int]) -> int:
     )
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     if split is None or not is_op(split.data.producer(), "Concat", "Reshape"):
-        return False
-    source, axis = split.data.producer(), axis_of(split)
+        return None
+    source, axis = split.data.producer(), split.axis
     assert source is not None
-    b = context.editor.builder(node)
     if not is_op(source, "Concat") or concat_axis(source) != axis:
-        if not isinstance(split.sizes, tuple) or not _cancels(split.data, axis, split.sizes, 0):
-            return False
-        pieces = _pieces(b, split.data, axis, split.sizes)
-    elif _measures_the_parts(split, source):
-        pieces = [part for part in source.inputs if part]
-    else:
-        overlay = _overlay(source, axis, listed_sizes(split))
-        # A Concat that others read stays, so only the split's own copy can be saved.
-        if overlay.copied() >= overlay.seams[-1] * (2 if sole_reader(split.data) else 1):
-            raise Decline("the cuts miss the Concat's seams, so no copy would be saved")
-        pieces = _rebuild(b, overlay, axis)
-    context.editor.insert(b, node)
-    context.editor.forward(dict(zip(split.outputs, pieces, strict=True)), node)
-    context.editor.prune([node])
-    return True
+        sizes = split.sizes
+        if sizes is None or not _cancels(split.data, axis, sizes, 0):
+            return None
+        return _TakePieces(split, lambda b: _pieces(b, split.data, axis, sizes))
+    if _measures_the_parts(split, source):
+        return _TakePieces(split, lambda _: [part for part in source.inputs if part])
+    overlay = _overlay(source, axis, listed_sizes(split))
+    # A Concat that others read stays, so only the split's own copy can be saved.
+    if overlay.copied() >= overlay.seams[-1] * (2 if sole_reader(split.data) else 1):
+        raise Decline("the cuts miss the Concat's seams, so no copy would be saved")
+    return _TakePieces(split, lambda b: _rebuild(b, overlay, axis))
 
 
-def _measures_the_parts(split: Split, concat: ir.Node) -> bool:
+@dataclasses.dataclass(frozen=True)
+class _TakePieces(Plan):
+    split: SoundSplit
+    write: Callable[[Builder], list[ir.Value]]
+
+    def apply(self, editor: Editor) -> None:
+        node = self.split.node
+        b = editor.builder(node)
+        pieces = self.write(b)
+        editor.insert(b, node)
+        Forward(node, dict(zip(self.split.outputs, pieces, strict=True))).apply(editor)
+
+
+def _measures_the_parts(split: SoundSplit, concat: ir.Node) -> bool:
     """Tell whether run-time sizes are just the lengths of the Concat's inputs."""
-    sizes = evaluate(split.sizes) if isinstance(split.sizes, ir.Value) else None
+    sizes = evaluate(split.run_time_sizes)
     if sizes is None or sizes.shape != (len(concat.inputs),):
         return False
-    axis = axis_of(split)
+    axis = split.axis
     return all(
         part is not None
         and (
@@ -170,8 +177,11 @@ def _pieces(b: Builder, value: ir.Value, axis: int, sizes: tuple[int, ...]) -> l
         return [join(b, column, other) for column in columns]
     target = constant_integers(parts[1])
     assert target is not None
-    pieces = [like(b, value, {axis: size}, "reshaped") for size in sizes]
+    pieces = [value_shaped_as(b, value, {axis: size}, "reshaped") for size in sizes]
     for size, source, piece in zip(sizes, _pieces(b, parts[0], axis, sizes), pieces, strict=True):
         shape = b.integers([*target[:axis], size, *target[axis + 1 :]], "shape")
         b.node("Reshape", [source, shape], [piece])
     return pieces
+
+
+RULE = Rule("concat-split", SPLITS, _find)

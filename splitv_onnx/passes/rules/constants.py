@@ -8,31 +8,28 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import is_unused
-from splitv_onnx.passes.rules.base import Context, Decline, axis_of, listed_sizes
-from splitv_onnx.passes.rules.weights import own_weights
+from splitv_onnx.passes.rules.base import SPLITS, Decline, Plan, Rule
+from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.rules.cutting import listed_sizes
+from splitv_onnx.passes.rules.weights import ToConstants, own_weights
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     if split is None or (
         facts.stored_tensor(split.data) is None and not split.data.is_initializer()
     ):
-        return False
+        return None
     sizes = listed_sizes(split)
     array = own_weights(split.data)
     if array.dtype.kind in "OSU":
         raise Decline("the constant is text")
     try:
-        arrays = spec.SplitSpec(sizes, axis_of(split), len(sizes))(array)
+        arrays = spec.SplitSpec(sizes, split.axis, len(sizes))(array)
     except ValueError as error:
         raise Decline(str(error)) from error
-    b = context.editor.builder(node)
-    constants = {
-        piece: b.constant(part, "piece")
-        for piece, part in zip(split.outputs, arrays, strict=True)
-        if not is_unused(piece)
-    }
-    context.editor.insert(b, node)
-    context.editor.forward(constants, node)
-    context.editor.prune([node])
-    return True
+    pieces = zip(split.outputs, arrays, strict=True)
+    return ToConstants(node, {piece: part for piece, part in pieces if not is_unused(piece)})
+
+
+RULE = Rule("constants", SPLITS, _find)

@@ -12,22 +12,18 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.editing import inherit
-from splitv_onnx.graph.internals import set_inputs
+from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.walking import is_op, sole_reader
 from splitv_onnx.passes.rules.activations import Activation, activations_after, replay_all
-from splitv_onnx.passes.rules.base import (
-    Context,
-    Decline,
-    axis_of,
+from splitv_onnx.passes.rules.base import SPLITS, Decline, Plan, Rule
+from splitv_onnx.passes.rules.context import Context, SoundSplit
+from splitv_onnx.passes.rules.cutting import (
     concat_axis,
     cut,
-    like,
     listed_sizes,
+    value_shaped_as,
 )
 from splitv_onnx.passes.rules.weights import Linear, read_linear, write_linear
-from splitv_onnx.shapes import workload
-from splitv_onnx.splits.record import Split
 
 CAVEAT = "group-matmuls: a NaN or an infinity in one piece now reaches the others of its group"
 
@@ -59,22 +55,32 @@ class _Field:
         )
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     if split is None or sum(is_op(sole_reader(p), "Gemm", "MatMul") for p in split.outputs) < 2:
-        return False
-    fields = _fields(split)
+        return None
+    fields = _fields(split, context.opset(node))
     if not fields:
-        return False
+        return None
     if fields[0].linear.matrix.dtype != np.float32:
         raise Decline("grouping is known to pay only for float32")
-    budget = context.choices.block_budget or _budget(workload.typical_rows(split.data, -1))
+    budget = int(context.variant or _budget(context.typical_rows(split.data)))
     groups = [group for group in _groups(fields, budget) if len(group) > 1]
     if not groups:
         raise Decline("neighbouring layers differ, or are too large to gain from grouping")
-    _rewrite(split, groups, context)
-    context.caveats.add(CAVEAT)
-    return True
+    return _Group(split, groups)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Group(Plan):
+    split: SoundSplit
+    groups: list[list[_Field]]
+
+    def apply(self, editor: Editor) -> None:
+        _rewrite(self.split, self.groups, editor)
+
+    def caveat(self) -> str:
+        return CAVEAT
 
 
 def _budget(rows: int | None) -> int:
@@ -82,7 +88,7 @@ def _budget(rows: int | None) -> int:
     return next(fitting, _BUDGET_AT_ANY_BATCH)
 
 
-def _fields(split: Split) -> list[_Field]:
+def _fields(split: SoundSplit, opset: int) -> list[_Field]:
     last_axis = facts.front_axis(split.data, -1)
     fields, objection = [], None
     for index, piece in enumerate(split.outputs):
@@ -94,7 +100,7 @@ def _fields(split: Split) -> list[_Field]:
         except Decline as reason:
             objection = reason
             continue
-        activations = activations_after(linear.output)
+        activations = activations_after(linear.output, opset)
         output = activations[-1].output if activations else linear.output
         concat = sole_reader(output)
         if concat and is_op(concat, "Concat") and concat_axis(concat) == last_axis == split.axis:
@@ -119,7 +125,7 @@ def _groups(fields: list[_Field], budget: int) -> list[list[_Field]]:
     return groups
 
 
-def _rewrite(split: Split, groups: list[list[_Field]], context: Context) -> None:
+def _rewrite(split: SoundSplit, groups: list[list[_Field]], editor: Editor) -> None:
     leading = {group[0].index: group for group in groups}
     absorbed = {field.index for group in groups for field in group[1:]}
     kept = [index for index in range(len(split.outputs)) if index not in absorbed]
@@ -128,19 +134,19 @@ def _rewrite(split: Split, groups: list[list[_Field]], context: Context) -> None
         sum(len(field.linear.matrix) for field in leading[i]) if i in leading else old_sizes[i]
         for i in kept
     ]
-    b = context.editor.builder(split.node)
+    b = editor.builder(split.node)
     outputs = [None if index in leading else split.outputs[index] for index in kept]
-    pieces = cut(b, split.data, axis_of(split), sizes, outputs)
+    pieces = cut(b, split.data, split.axis, sizes, outputs)
     inherit(b.nodes[-1], split.node)
     results: dict[ir.Value | None, ir.Value | None] = {}
     for index, piece in zip(kept, pieces, strict=True):
         if group := leading.get(index):
             results |= dict.fromkeys(field.output for field in group)
             results[group[0].output] = _block(b, group, piece)
-    context.editor.insert(b, split.node)
+    editor.insert(b, split.node)
     for concat in {group[0].concat: None for group in groups}:
-        set_inputs(concat, list(filter(None, (results.get(v, v) for v in concat.inputs))))
-    context.editor.release(results)
+        editor.set_inputs(concat, list(filter(None, (results.get(v, v) for v in concat.inputs))))
+    editor.release(results)
 
 
 def _block(b: Builder, group: list[_Field], source: ir.Value) -> ir.Value:
@@ -153,8 +159,13 @@ def _block(b: Builder, group: list[_Field], source: ir.Value) -> ir.Value:
         bias[column : column + columns] = 0 if linear.bias is None else linear.bias
         row, column = row + rows, column + columns
     has_bias = any(field.linear.bias is not None for field in group)
-    product = like(b, source, {-1: width}, "block")
+    product = value_shaped_as(b, source, {-1: width}, "block")
     write_linear(b, source, matrix, bias if has_bias else None, product, facts.rank_of(source) == 2)
-    result = like(b, product, {}, "group") if group[0].activations else product
+    result = value_shaped_as(b, product, {}, "group") if group[0].activations else product
     replay_all(b, group[0].activations, product, result)
     return result
+
+
+RULE = Rule(
+    "group-matmuls", SPLITS, _find, regroups=True, can_lose=True, variants=(512, 2048, 8192, 32768)
+)

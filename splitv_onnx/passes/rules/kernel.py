@@ -3,21 +3,22 @@
 onnxruntime's own rewrites know Split, and stop at an op that they do not know.
 """
 
+from collections.abc import Sequence
+
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.rules.base import Decline
-from splitv_onnx.splits.record import Split
 
 NAME = "kernel"
 _LAST_ATTENTION_FUSION_OPSET = 17
 
 
-def check_fusions(split: Split, opset: int) -> None:
+def check_fusions(data: ir.Value, pieces: Sequence[ir.Value], opset: int) -> None:
     """Decline if the split is part of a pattern that onnxruntime rewrites."""
-    source = split.data.producer()
-    readers = [reader for piece in split.outputs for reader in piece.consumers()]
+    source = data.producer()
+    readers = [reader for piece in pieces for reader in piece.consumers()]
     # The quantisation ops also exist in onnxruntime's own domain.
     if (source and source.op_type == "DequantizeLinear") or any(
         reader.op_type == "QuantizeLinear" for reader in readers
@@ -25,16 +26,18 @@ def check_fusions(split: Split, opset: int) -> None:
         raise Decline("it is part of a quantised (QDQ) group")
     if is_op(source, "Transpose") and any(is_op(reader, "Transpose") for reader in readers):
         raise Decline("onnxruntime cancels the Transposes around it")
-    if is_op(source, "Shape") or facts.stored_tensor(split.data) is not None:
+    if is_op(source, "Shape") or facts.stored_tensor(data) is not None:
         raise Decline("onnxruntime folds it into constants")
-    if opset <= _LAST_ATTENTION_FUSION_OPSET and _is_attention(split, source, readers):
+    if opset <= _LAST_ATTENTION_FUSION_OPSET and _is_attention(pieces, source, readers):
         raise Decline("onnxruntime may fuse it into an Attention")
 
 
-def _is_attention(split: Split, source: ir.Node | None, readers: list[ir.Node]) -> bool:
+def _is_attention(
+    pieces: Sequence[ir.Value], source: ir.Node | None, readers: list[ir.Node]
+) -> bool:
     projection = source.inputs[0] if source and is_op(source, "Reshape") else None
     return (
-        len(split.outputs) == 3
+        len(pieces) == 3
         and is_op(producer_of(projection), "Gemm")
         and all(is_op(reader, "Reshape", "Shape") for reader in readers)
     )

@@ -8,17 +8,21 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.graph.walking import sole_reader
 from splitv_onnx.limits import MAX_OUTPUTS
-from splitv_onnx.passes.rules.base import Context, Decline, listed_sizes
-from splitv_onnx.splits.record import Split
+from splitv_onnx.passes.rules.base import SPLITS, Decline, Plan, Rule
+from splitv_onnx.passes.rules.context import Context, SoundSplit
+from splitv_onnx.passes.rules.cutting import (
+    Recut,
+    listed_sizes,
+)
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     outer = context.split(node)
     if outer is None:
-        return False
+        return None
     readers = [context.split(reader) for piece in outer.outputs for reader in piece.consumers()]
     if not any(inner and inner.axis == outer.axis for inner in readers):
-        return False
+        return None
     waiting = list(zip(listed_sizes(outer), outer.outputs, strict=True))[::-1]
     leaves: list[tuple[int, ir.Value]] = []
     merged: list[ir.Node] = []
@@ -34,15 +38,16 @@ def apply(node: ir.Node, context: Context) -> bool:
             leaves.append((size, piece))
     if not merged:
         raise Decline("the piece has other readers, or the inner sizes are known only at run time")
-    context.recut(outer, [size for size, _ in leaves], [piece for _, piece in leaves])
-    context.editor.prune(merged)
-    return True
+    return Recut(outer, [size for size, _ in leaves], [piece for _, piece in leaves], merged)
 
 
-def _inner_sizes(inner: Split, length: int) -> tuple[int, ...] | None:
-    if not isinstance(inner.sizes, tuple):
+def _inner_sizes(inner: SoundSplit, length: int) -> tuple[int, ...] | None:
+    if inner.sizes is None:
         return None
     try:
         return inner.sizes if length == spec.REST else spec.resolve_sizes(inner.sizes, length)
     except ValueError:
         return None
+
+
+RULE = Rule("nested", SPLITS, _find)

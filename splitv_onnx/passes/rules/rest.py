@@ -8,25 +8,27 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.graph.integers import Length, evaluate
 from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.rules.base import Context, Decline, axis_of
-from splitv_onnx.splits.record import Spelling
+from splitv_onnx.passes.rules.base import SPLITS, Decline, Plan, Rule
+from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.rules.cutting import (
+    Recut,
+)
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     source = node.inputs[1].producer() if split and node.inputs[1:] and node.inputs[1] else None
-    if split is None or source is None or split.spelling is Spelling.EXPANDED:
-        return False
-    if isinstance(split.sizes, tuple) and not is_op(source, "Constant", "Cast"):
+    if split is None or source is None:
+        return None
+    if split.sizes is not None and not is_op(source, "Constant", "Cast"):
         # The shapes that the sizes are computed from are static.
-        context.recut(split, split.sizes, split.outputs)
-        return True
-    elements = evaluate(split.sizes) if isinstance(split.sizes, ir.Value) else None
+        return Recut(split, split.sizes, split.outputs)
+    elements = evaluate(split.run_time_sizes)
     if elements is None:
-        return False
+        return None
     dynamic = [size for size in elements.flat if isinstance(size, Length)]
     sizes = [spec.REST if isinstance(size, Length) else size for size in elements.flat]
-    axis = axis_of(split)
+    axis = split.axis
     is_rest = (
         len(dynamic) == 1 == sum(size < 0 for size in sizes)
         # A name is enough here: were the lengths to differ, the split would fail as it stands.
@@ -35,5 +37,7 @@ def apply(node: ir.Node, context: Context) -> bool:
     )
     if not is_rest or len(sizes) != len(split.outputs):
         raise Decline("the computed size is not simply what the others leave")
-    context.recut(split, sizes, split.outputs)
-    return True
+    return Recut(split, sizes, split.outputs)
+
+
+RULE = Rule("rest", SPLITS, _find)

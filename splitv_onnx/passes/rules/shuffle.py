@@ -14,10 +14,18 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.integers import evaluate
 from splitv_onnx.graph.walking import is_op, sole_reader
 from splitv_onnx.passes.rules import channel_order
-from splitv_onnx.passes.rules.base import Context, Decline, concat_axis, cut, join, like
+from splitv_onnx.passes.rules.base import Decline, Plan, Rule
+from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.rules.cutting import (
+    concat_axis,
+    cut,
+    join,
+    value_shaped_as,
+)
 
 _CHANNELS = 1
 _MOST_SEGMENTS = 16
@@ -63,13 +71,13 @@ class _Exit:
     """None if the readers cannot take that order."""
 
 
-def apply(node: ir.Node, context: Context) -> bool:
-    if node in context.seen or not _is_channel_concat(node):
-        return False
+def _find(node: ir.Node, context: Context) -> Plan | None:
+    if node in context.memo or not _is_channel_concat(node):
+        return None
     if not any(_shuffle(reader) for reader in node.outputs[0].consumers()):
-        return False
+        return None
     region = _trace(node, context)
-    context.seen.update(dict.fromkeys(region.nodes, node))
+    context.memo.update(dict.fromkeys(region.nodes, node))
     exits = [_exit(value, region) for value in region.origins]
     exits = [exit_ for exit_ in exits if exit_.readers or exit_.value.is_graph_output()]
     edges: defaultdict[int, set[int]] = defaultdict(set)
@@ -83,8 +91,7 @@ def apply(node: ir.Node, context: Context) -> bool:
     copied += sum(len(e.order) * ((len(e.runs) > 1) + (e.moves is None)) for e in exits)
     if copied >= region.copied or max(map(len, edges.values())) > _MOST_SEGMENTS:
         raise Decline("the channels are too scattered for any copy to be saved")
-    _rewrite(region, exits, {source: sorted(each) for source, each in edges.items()}, context)
-    return True
+    return _Unshuffle(region, exits, {source: sorted(each) for source, each in edges.items()})
 
 
 def _width(value: ir.Value | None) -> int:
@@ -139,12 +146,7 @@ def _trace(first: ir.Node, context: Context) -> _Region:
             step = len(channels) // groups
             made = {nodes[-1].outputs[0]: [c for at in range(step) for c in channels[at::step]]}
             region.add(nodes, made)
-        elif (
-            split
-            and split.axis == _CHANNELS
-            and isinstance(split.sizes, tuple)
-            and min(split.sizes) > 0
-        ):
+        elif split and split.axis == _CHANNELS and split.sizes and min(split.sizes) > 0:
             rest = iter(region.origins[split.data])
             made = {
                 p: list(itertools.islice(rest, n))
@@ -194,30 +196,34 @@ def _exit(value: ir.Value, region: _Region) -> _Exit:
     return _Exit(value, place, readers, order, runs, moves)
 
 
-def _rewrite(
-    region: _Region, exits: list[_Exit], edges: dict[int, list[int]], context: Context
-) -> None:
-    editor, sources = context.editor, list(region.sources)
-    graph = editor.scope(exits[0].place).graph
-    segments: dict[int, list[ir.Value]] = {}
-    # In graph order, so that a source is cut before the first of the nodes that need it.
-    rank = {node: index for index, node in enumerate(graph) if node in region.nodes}
-    for exit_ in sorted(exits, key=lambda exit_: rank[exit_.place]):
-        b, place = editor.builder(exit_.place), exit_.place
-        parts = []
-        for source, start, end in exit_.runs:
-            cuts, whole = edges[source], sources[source]
-            if source not in segments:
-                sizes = [right - left for left, right in itertools.pairwise(cuts)]
-                segments[source] = cut(b, whole, _CHANNELS, sizes) if sizes[1:] else [whole]
-            parts += segments[source][cuts.index(start) : cuts.index(end)]
-        result = join(b, parts, _CHANNELS)
-        if exit_.moves is None:
-            back = sorted(range(len(exit_.order)), key=exit_.order.__getitem__)
-            restored = like(b, exit_.value, {}, "shuffled")
-            b.node("Gather", [result, b.integers(back)], [restored], axis=_CHANNELS)
-            result = restored
-        editor.insert(b, place)
-        channel_order.reorder(exit_.moves or [], exit_.order, editor)
-        editor.forward({exit_.value: result}, place)
-    editor.prune(region.nodes)
+@dataclasses.dataclass(frozen=True)
+class _Unshuffle(Plan):
+    region: _Region
+    exits: list[_Exit]
+    edges: dict[int, list[int]]
+
+    def apply(self, editor: Editor) -> None:
+        sources = list(self.region.sources)
+        segments: dict[int, list[ir.Value]] = {}
+        for exit_ in self.exits:
+            b, place = editor.builder(exit_.place), exit_.place
+            parts = []
+            for source, start, end in exit_.runs:
+                cuts, whole = self.edges[source], sources[source]
+                if source not in segments:
+                    sizes = [right - left for left, right in itertools.pairwise(cuts)]
+                    segments[source] = cut(b, whole, _CHANNELS, sizes) if sizes[1:] else [whole]
+                parts += segments[source][cuts.index(start) : cuts.index(end)]
+            result = join(b, parts, _CHANNELS)
+            if exit_.moves is None:
+                back = sorted(range(len(exit_.order)), key=exit_.order.__getitem__)
+                restored = value_shaped_as(b, exit_.value, {}, "shuffled")
+                b.node("Gather", [result, b.integers(back)], [restored], axis=_CHANNELS)
+                result = restored
+            editor.insert(b, place)
+            channel_order.reorder(exit_.moves or [], exit_.order, editor)
+            editor.forward({exit_.value: result}, place)
+        editor.prune(self.region.nodes)
+
+
+RULE = Rule("shuffle", ("Concat",), _find, regroups=True, can_lose=True)

@@ -5,17 +5,20 @@ a, b = split(x, s); c, d = split(x, s)  =>  a, b = split(x, s); c is a; d is b
 
 import onnx_ir as ir
 
-from splitv_onnx.passes.rules.base import Context
+from splitv_onnx.passes.rules.base import SPLITS, Forward, Plan, Rule
+from splitv_onnx.passes.rules.context import Context
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     if split is None:
-        return False
-    key = (node.graph, split.data, split.axis, split.sizes, len(split.outputs))
-    first = context.seen.setdefault(key, node)
-    if first is node or not context.editor.is_live(first):
-        return False
-    context.editor.forward(dict(zip(split.outputs, first.outputs, strict=True)), node)
-    context.editor.prune([node])
-    return True
+        return None
+    key = (node.graph, split.data, split.axis, split.written_sizes, len(split.outputs))
+    first = context.split(context.memo.get(key))
+    if first is None or first.node is node or first.data is not split.data:
+        context.memo[key] = node
+        return None
+    return Forward(node, dict(zip(split.outputs, first.outputs, strict=True)))
+
+
+RULE = Rule("siblings", SPLITS, _find)

@@ -5,15 +5,17 @@ a = split(x, [-1])  =>  x
 
 import onnx_ir as ir
 
-from splitv_onnx.passes.rules.base import Context, Decline
+from splitv_onnx.passes.rules.base import SPLITS, Decline, Forward, Plan, Rule
+from splitv_onnx.passes.rules.context import Context
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     if split is None or len(split.outputs) != 1:
-        return False
-    if isinstance(split.sizes, ir.Value):
+        return None
+    if split.run_time_sizes is not None:
         raise Decline("it checks a size that is given at run time")
-    context.editor.forward({split.outputs[0]: split.data}, node)
-    context.editor.prune([node])
-    return True
+    return Forward(node, {split.outputs[0]: split.data})
+
+
+RULE = Rule("single-piece", SPLITS, _find)

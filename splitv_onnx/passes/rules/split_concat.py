@@ -2,6 +2,8 @@
 
 a, b = split(x); Concat(a, b, y)           =>  Concat(x, y)
 a, b, c = split(x, [1, 2, 3]); Concat(a, b)  =>  ab, c = split(x, [3, 3])
+
+All the Concats that read a split are done at once, so that each node is rewritten once.
 """
 
 import dataclasses
@@ -9,61 +11,60 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
+from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.integers import may_hold_rest
-from splitv_onnx.graph.internals import set_inputs
 from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
-from splitv_onnx.passes.rules.base import Context, Decline, concat_axis, merged_size
-from splitv_onnx.splits.record import Split
+from splitv_onnx.passes.rules.base import Decline, Forward, Plan, Rule
+from splitv_onnx.passes.rules.context import Context, SoundSplit
+from splitv_onnx.passes.rules.cutting import Recut, concat_axis, merged_size
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Run:
-    """Neighbouring inputs of the Concat that are neighbouring pieces of one split."""
+    """Neighbouring inputs of a Concat that are neighbouring pieces of one split."""
 
-    split: Split | None
+    split: SoundSplit | None
     first: int
     values: list[ir.Value | None]
 
+    def is_whole(self) -> bool:
+        if self.split is None or not 1 < len(self.values) == len(self.split.outputs):
+            return False
+        sizes = self.split.run_time_sizes
+        return sizes is None or not may_hold_rest(sizes)
 
-def apply(node: ir.Node, context: Context) -> bool:
-    if not is_op(node, "Concat") or concat_axis(node) is None:
-        return False
-    if len(node.inputs) == 1:
-        return _drop_lone_concat(node, context)
-    runs = _runs(node, context)
-    if len(runs) == len(node.inputs):
-        return False
-    partial: defaultdict[ir.Node, list[_Run]] = defaultdict(list)
-    for run in runs:
-        if run.split is None or len(run.values) == 1:
-            continue
-        sizes = run.split.sizes
-        if len(run.values) == len(run.split.outputs):
-            if not (isinstance(sizes, ir.Value) and may_hold_rest(sizes)):
-                run.values = [run.split.data]
-        elif isinstance(sizes, tuple) and all(v and sole_reader(v) for v in run.values):
-            partial[run.split.node].append(run)
-    if not partial and sum(len(run.values) for run in runs) == len(node.inputs):
+    def can_merge(self) -> bool:
+        if self.split is None or not 1 < len(self.values) < len(self.split.sizes or ()):
+            return False
+        return all(value and sole_reader(value) for value in self.values)
+
+
+def _find(node: ir.Node, context: Context) -> Plan | None:
+    if not _is_concat(node):
+        return None
+    if len(node.inputs) == 1 and node.inputs[0] is not None:
+        return Forward(node, {node.outputs[0]: node.inputs[0]})
+    concats = {node: _runs(node, context)}
+    if len(concats[node]) == len(node.inputs):
+        return None
+    if not any(run.is_whole() or run.can_merge() for run in concats[node]):
         raise Decline("the pieces have other readers, or their sizes are given at run time")
-    # Whole splits give way first, so that a piece which feeds one of them stays in use.
-    old_inputs = node.inputs
-    set_inputs(node, [value for run in runs for value in run.values])
-    for group in partial.values():
-        _merge_pieces(group, context)
-    set_inputs(node, [value for run in runs for value in run.values])
-    context.editor.prune([*partial])
-    context.editor.release(old_inputs)
-    if len(node.inputs) == 1:
-        _drop_lone_concat(node, context)
-    return True
+    merging: defaultdict[ir.Node, list[_Run]] = defaultdict(list)
+    waiting = [node]
+    while waiting:
+        for run in concats[waiting.pop()]:
+            if run.split is None or not run.can_merge():
+                continue
+            for reader in () if run.split.node in merging else map(sole_reader, run.split.outputs):
+                if reader and reader not in concats and _is_concat(reader):
+                    concats[reader] = _runs(reader, context)
+                    waiting.append(reader)
+            merging[run.split.node].append(run)
+    return _Cancel(concats, list(merging.values()))
 
 
-def _drop_lone_concat(node: ir.Node, context: Context) -> bool:
-    if node.inputs[0] is None:
-        return False
-    context.editor.forward({node.outputs[0]: node.inputs[0]}, node)
-    context.editor.prune([node])
-    return True
+def _is_concat(node: ir.Node) -> bool:
+    return is_op(node, "Concat") and concat_axis(node) is not None
 
 
 def _runs(concat: ir.Node, context: Context) -> list[_Run]:
@@ -83,10 +84,32 @@ def _runs(concat: ir.Node, context: Context) -> list[_Run]:
     return runs
 
 
-def _merge_pieces(runs: list[_Run], context: Context) -> None:
+@dataclasses.dataclass(frozen=True)
+class _Cancel(Plan):
+    concats: dict[ir.Node, list[_Run]]
+    merging: list[list[_Run]]
+    """For each split, the runs that become one piece each."""
+
+    def apply(self, editor: Editor) -> None:
+        every_run = [run for runs in self.concats.values() for run in runs]
+        old_inputs = [value for run in every_run for value in run.values]
+        for run in every_run:
+            if run.split and run.is_whole():
+                run.values = [run.split.data]
+        for runs in self.merging:
+            _merge_pieces(runs, editor)
+        for concat, runs in self.concats.items():
+            editor.set_inputs(concat, [value for run in runs for value in run.values])
+        editor.release(old_inputs)
+        for concat in self.concats:
+            if len(concat.inputs) == 1 and concat.inputs[0] and editor.is_live(concat):
+                Forward(concat, {concat.outputs[0]: concat.inputs[0]}).apply(editor)
+
+
+def _merge_pieces(runs: list[_Run], editor: Editor) -> None:
     """Cut each run as one piece, and leave that piece as the run's only value."""
     split = runs[0].split
-    assert split is not None and isinstance(split.sizes, tuple)
+    assert split is not None and split.sizes is not None
     starting = {run.first: run for run in runs}
     sizes: list[int] = []
     outputs: list[ir.Value | None] = []
@@ -99,6 +122,9 @@ def _merge_pieces(runs: list[_Run], context: Context) -> None:
         sizes.append(merged_size(split.sizes[index : index + count]))
         outputs.append(None if run else split.outputs[index])
         index += count
-    pieces = context.recut(split, sizes, outputs)
+    pieces = Recut(split, sizes, outputs).write(editor)
     for run, place in places:
         run.values = [pieces[place]]
+
+
+RULE = Rule("split-concat", ("Concat",), _find)

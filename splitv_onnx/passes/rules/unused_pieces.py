@@ -4,16 +4,24 @@ a, _, _, b = split(x, [8, 1, 1, 8])  =>  a, _, b = split(x, [8, 2, 8])
 _, a = split(x, [90, 10])            =>  a = x[90:]
 """
 
+import dataclasses
 import itertools
 import math
 
 import onnx_ir as ir
 
 from splitv_onnx import spec
+from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import is_unused
-from splitv_onnx.passes.rules.base import FAR, Context, Decline, axis_of, listed_sizes, merged_size
+from splitv_onnx.passes.rules.base import SPLITS, Decline, Forward, Plan, Rule
+from splitv_onnx.passes.rules.context import ALWAYS, Context, SoundSplit
+from splitv_onnx.passes.rules.cutting import (
+    Recut,
+    listed_sizes,
+    merged_size,
+)
 from splitv_onnx.shapes import workload
-from splitv_onnx.splits.record import Split
+from splitv_onnx.splits.windows import FAR
 
 # These thresholds are read from `python -m benchmarks.rules`.
 _MOST_SLICES = 4
@@ -21,21 +29,19 @@ _SHORTEST_RUN_BYTES = 256
 _FEW_RUNS = 64
 
 
-def apply(node: ir.Node, context: Context) -> bool:
+def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     if split is None:
-        return False
+        return None
     used = [not is_unused(piece) for piece in split.outputs]
     if all(used):
-        return False
+        return None
     if not any(used):
-        context.editor.prune([node])
-        return True
+        return Forward(node, {})
     sizes = listed_sizes(split)
     lengths = [FAR if size == spec.REST else size for size in sizes]
     if _slices_pay(split, list(itertools.compress(lengths, used)), sum(lengths), context):
-        _slice(split, lengths, used, context)
-        return True
+        return _SliceOut(split, lengths, used)
     new_sizes: list[int] = []
     pieces: list[ir.Value] = []
     for is_used, group in itertools.groupby(range(len(used)), used.__getitem__):
@@ -44,16 +50,15 @@ def apply(node: ir.Node, context: Context) -> bool:
         pieces += [split.outputs[i] for i in (run if is_used else run[:1])]
     if len(new_sizes) == len(sizes):
         raise Decline("a Slice for each piece in use would cost more than copying the unused ones")
-    context.recut(split, new_sizes, [None if is_unused(piece) else piece for piece in pieces])
-    return True
+    return Recut(split, new_sizes, [None if is_unused(piece) else piece for piece in pieces])
 
 
-def _slices_pay(split: Split, lengths: list[int], total: int, context: Context) -> bool:
+def _slices_pay(split: SoundSplit, lengths: list[int], total: int, context: Context) -> bool:
     """Slice copies less than Split, but is several times slower on many short runs of bytes."""
     if len(lengths) > _MOST_SLICES or (len(lengths) > 1 and 2 * sum(lengths) > total):
         return False
-    shape, axis = workload.typical_shape(split.data), axis_of(split)
-    if axis == 0 or context.choices.always_slice:
+    shape, axis = context.typical_shape(split.data), split.axis
+    if axis == 0 or context.variant == ALWAYS:
         return True
     if not shape or axis < 0:
         return False
@@ -65,14 +70,23 @@ def _slices_pay(split: Split, lengths: list[int], total: int, context: Context) 
     )
 
 
-def _slice(split: Split, lengths: list[int], used: list[bool], context: Context) -> None:
-    b = context.editor.builder(split.node)
-    total = sum(lengths)
-    # Past a dynamic piece, positions count from the end.
-    edges = [
-        edge if edge < FAR else edge - total or spec.INT64_MAX
-        for edge in itertools.accumulate(lengths, initial=0)
-    ]
-    for index in itertools.compress(range(len(used)), used):
-        b.slice(split.data, axis_of(split), edges[index], edges[index + 1], split.outputs[index])
-    context.editor.replace([split.node], b)
+@dataclasses.dataclass(frozen=True)
+class _SliceOut(Plan):
+    split: SoundSplit
+    lengths: list[int]
+    used: list[bool]
+
+    def apply(self, editor: Editor) -> None:
+        split, total = self.split, sum(self.lengths)
+        b = editor.builder(split.node)
+        # Past a dynamic piece, positions count from the end.
+        edges = [
+            edge if edge < FAR else edge - total or spec.INT64_MAX
+            for edge in itertools.accumulate(self.lengths, initial=0)
+        ]
+        for index in itertools.compress(range(len(self.used)), self.used):
+            b.slice(split.data, split.axis, edges[index], edges[index + 1], split.outputs[index])
+        editor.replace([split.node], b)
+
+
+RULE = Rule("unused-pieces", SPLITS, _find)

@@ -1,6 +1,7 @@
 """Reading a layer's weights for a rewrite."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
+from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.internals import use_count
 from splitv_onnx.graph.walking import is_op, sole_reader
-from splitv_onnx.passes.rules.base import Decline
+from splitv_onnx.passes.rules.base import Decline, Forward, Plan
 
 Array = npt.NDArray[Any]
 
@@ -23,13 +26,27 @@ def own_weights(value: ir.Value | None) -> Array:
         raise Decline("the weights are an input that a caller may override")
     stored = None if value is None else facts.stored_tensor(value)
     if value is not None and stored is not None and not stored.dtype.is_string():
-        is_shared = len(value.uses()) + value.is_graph_output() > 1
+        is_shared = use_count(value) + value.is_graph_output() > 1
         if stored.nbytes > _LARGEST_COPY and is_shared:
             raise Decline("the weights are shared, and would be stored twice")
     array = facts.constant_of(value)
     if array is None:
         raise Decline("the weights are not a constant")
     return array
+
+
+@dataclasses.dataclass(frozen=True)
+class ToConstants(Plan):
+    """Let constants stand for a node's outputs."""
+
+    node: ir.Node
+    arrays: Mapping[ir.Value, Array]
+
+    def apply(self, editor: Editor) -> None:
+        b = editor.builder(self.node)
+        constants = {value: b.constant(array) for value, array in self.arrays.items()}
+        editor.insert(b, self.node)
+        Forward(self.node, constants).apply(editor)
 
 
 @dataclasses.dataclass

@@ -1,0 +1,49 @@
+import pytest
+from graphs import ops, sizes_in
+from rewrites import END, assert_fires, graph, optimized
+
+import splitv_onnx as sv
+
+
+def test_it_fires():
+    source = graph(
+        "z = Slice(x, two, end, one) y = Gather <axis = 1> (x, head)",
+        "y z",
+        two=[2],
+        end=[END],
+        one=[1],
+        head=[0, 1],
+    )
+    assert_fires("slices", source, {"Split": 1}, [(2, 4)])
+
+
+def test_open_ended_slices_become_the_rest():
+    source = graph(
+        "y = Slice(x, zero, two, one) z = Slice(x, two, back, one) w = Slice(x, back, end, one)",
+        "y z w",
+        "float[2, n] x",
+        **{"zero": [0], "one": [1], "two": [2], "back": [-3], "end": [END]},
+    )
+    model, report = optimized(source, (2, 5), (2, 9), target="custom")
+    assert sizes_in(model) == [(2, -1, 3)]
+    assert "is now an error" in str(report)
+    assert "match" in sv.verify(source, model)
+    # Elsewhere a dimension too short for the pieces is still clamped.
+    for target in ("auto", "standard"):
+        assert ops(optimized(source, (2, 1), (2, 4), (2, 9), target=target)[0]) == {"Slice": 3}
+
+
+def test_scalar_gathers_keep_their_rank():
+    body = " ".join(f"{y} = Gather <axis = -1> (x, {y}i)" for y in "yzw")
+    source = graph(body, "y z w", "float[2, 3] x", rank=1, yi=0, zi=1, wi=-1)
+    assert ops(optimized(source, (2, 3))[0]) == {"Split": 1, "Squeeze": 3}
+
+
+@pytest.mark.parametrize(("start", "step"), [(3, 1), (1, 1), (2, 2)])
+def test_slices_with_gaps_overlaps_or_steps_stay(start, step):
+    source = graph(
+        "y = Slice(x, zero, two, one) z = Slice(x, start, end, one, step)",
+        "y z",
+        **{"zero": [0], "one": [1], "two": [2], "start": [start], "end": [END], "step": [step]},
+    )
+    assert ops(optimized(source, (2, 6))[0]) == {"Slice": 2}
