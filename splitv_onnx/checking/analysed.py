@@ -65,8 +65,7 @@ class AnalysedModel:
 
     def exact_session(self, with_library: bool) -> Any:
         """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""
-        options = installed.quiet_options()
-        options.graph_optimization_level = installed.onnxruntime().GraphOptimizationLevel(0)
+        options = installed.plain_options()
         source = _seeded(files.as_proto(self.source)) if self.is_random else self.source
         return sessions.open_session(source, None, options, with_library=with_library)
 

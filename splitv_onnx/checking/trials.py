@@ -13,9 +13,9 @@ from splitv_onnx.runtime.running import Feeds, run
 def working_feeds(session: Any, maker: FeedMaker) -> Iterator[tuple[Feeds, dict[str, Any]]]:
     """Yield feeds that run, each at other shapes, with their outputs. Raise if none does."""
     first_error, any_ran = None, False
-    for attempt in maker.attempts():
+    for shapes in maker.lengths.ladder():
         best = None
-        for feeds in attempt:
+        for feeds in (maker.fill(shapes, style) for style in maker.styles(shapes)):
             try:
                 best = feeds, run(session, feeds)
             except ModelError as error:

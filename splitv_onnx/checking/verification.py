@@ -181,11 +181,11 @@ def _expectation(
         cases = list(itertools.islice(trials.working_feeds(session, chosen), 2))
     except (ModelError, UsageError) as error:
         raise SourceCannotRun(f"the source cannot run: {error}") from error
-    is_short = len(cases) < 2 and chosen.is_dynamic
+    is_short = len(cases) < 2 and chosen.lengths.is_dynamic
     if len(cases) < 2 and (inputs or shapes):
         # The user's shapes are one point; a dynamic model has to hold at another too.
         free = before.feed_maker(None, None, after)
-        is_short = free.is_dynamic
+        is_short = free.lengths.is_dynamic
         with contextlib.suppress(ModelError, UsageError):
             others = trials.working_feeds(session, free) if is_short else ()
             tried = running.describe(cases[0][0])

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from splitv_onnx import files
+from splitv_onnx.checking import values
 from splitv_onnx.checking.feeds import FeedMaker
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.repair import survey
@@ -26,9 +27,9 @@ def made_up(proto: onnx.ModelProto) -> Iterator[Feeds]:
     """Give inputs of one shape after another, with values that suit most nets."""
     model = files.load(proto)
     maker = FeedMaker(model, [split for split, _ in survey.analyse(model)], None, None)
-    for feeds_by_tameness in itertools.islice(maker.attempts(), _ATTEMPTS):
-        # The wildest hold ids that a framework may accept out of range, and onnxruntime not.
-        yield from itertools.islice(feeds_by_tameness, 1, 2)
+    for shapes in itertools.islice(maker.lengths.ladder(), _ATTEMPTS):
+        # Wilder integers may be ids that a framework accepts out of range, and onnxruntime not.
+        yield maker.fill(shapes, values.TAME)
 
 
 def others(model: onnx.ModelProto, example: Feeds) -> Iterator[Feeds]:

@@ -32,6 +32,14 @@ def quiet_options(threads: int | None = None) -> Any:
     return options
 
 
+def plain_options(threads: int | None = None) -> Any:
+    """Give options that run a graph as it is written, with onnxruntime's rewrites off."""
+    options = quiet_options(threads)
+    options.graph_optimization_level = onnxruntime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
 def newest_opset(wanted: int | None = None) -> int:
     """Give the newest opset that loads, or one that is at least `wanted` without asking."""
     if wanted is not None and wanted <= _SURELY_LOADS:
