@@ -1,6 +1,11 @@
-"""What is known of a value before the model runs: its type, its shape, its constant."""
+"""What is known of a value before the model runs: its type, its shape, its constant.
 
-from collections.abc import Iterable
+`shape_of`, `dim_of`, `rank_of` and `dtype_of` give only what holds in every run that succeeds.
+A declared shape comes from one trace, and only the `declared_` functions give it.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +14,50 @@ import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files.external import refuse_foreign_path
+from splitv_onnx.graph.symbols import INVENTED, same
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.spec import Dim, Shape
 from splitv_onnx.text import one_line
 
-INVENTED = "?"
-"""Starts the name of a dimension that inference made up. Such names are never stored."""
+TensorType = tuple[ir.DataType | None, Shape | None]
 
 _INFERRED = "splitv.inferred"
+_MEMBERS = "splitv.members"
 
 
 def remember(value: ir.Value, dtype: ir.DataType | None, shape: Shape | None) -> None:
     """Note what inference found, leaving the model's own declarations as they are."""
     value.meta[_INFERRED] = (dtype, shape)
+
+
+def forget(value: ir.Value) -> None:
+    meta = value.meta.data
+    meta.pop(_INFERRED, None)
+    meta.pop(_MEMBERS, None)
+
+
+@contextlib.contextmanager
+def preserved(values: Iterable[ir.Value]) -> Iterator[None]:
+    """Put the values' facts back afterwards."""
+    saved = [(value.meta.data, dict(value.meta.data)) for value in values]
+    try:
+        yield
+    finally:
+        for meta, before in saved:
+            meta.clear()
+            meta.update(before)
+
+
+def remember_members(sequence: ir.Value, members: TensorType) -> None:
+    sequence.meta[_MEMBERS] = members
+
+
+def members_of(value: ir.Value) -> TensorType | None:
+    """Give what all the tensors of a sequence have in common, or None if it is no sequence."""
+    members: TensorType | None = value.meta.data.get(_MEMBERS)
+    if members is None and isinstance(value.type, ir.SequenceType):
+        return value.dtype, None
+    return members
 
 
 def declared_shape(value: ir.Value) -> Shape | None:
@@ -39,14 +75,24 @@ def declared_dims(value: ir.Value) -> Shape | None:
     )
 
 
+def type_of(value: ir.Value) -> TensorType:
+    inferred: TensorType | None = value.meta.data.get(_INFERRED)
+    if inferred is not None and inferred[0]:
+        return inferred
+    stored = stored_tensor(value)
+    if stored is not None:
+        return stored.dtype, tuple(stored.shape.numpy())
+    # Unlike a shape, a declared element type is checked when the model is loaded.
+    dtype = value.dtype if isinstance(value.type, ir.TensorType) else None
+    return dtype or None, inferred and inferred[1]
+
+
 def shape_of(value: ir.Value) -> Shape | None:
-    shape: Shape | None = value.meta.get(_INFERRED, (None, declared_shape(value)))[1]
-    return shape
+    return type_of(value)[1]
 
 
 def dtype_of(value: ir.Value) -> ir.DataType | None:
-    dtype: ir.DataType | None = value.meta.get(_INFERRED, (None,))[0]
-    return dtype or (value.dtype if isinstance(value.type, ir.TensorType) else None)
+    return type_of(value)[0]
 
 
 def rank_of(value: ir.Value) -> int | None:
@@ -57,6 +103,13 @@ def rank_of(value: ir.Value) -> int | None:
 def dim_of(value: ir.Value, axis: int) -> Dim:
     shape = shape_of(value)
     return shape[axis] if shape is not None and -len(shape) <= axis < len(shape) else None
+
+
+def same_dim(one: ir.Value, axis: int, other: ir.Value, other_axis: int) -> bool:
+    """Tell whether two dimensions are equal in every run. `==` only compares their names."""
+    if one is other and front_axis(one, axis) == front_axis(other, other_axis):
+        return True
+    return same(dim_of(one, axis), dim_of(other, other_axis))
 
 
 def front_axis(value: ir.Value, axis: int) -> int:
@@ -108,7 +161,10 @@ def undeclare_doubtful(values: Iterable[ir.Value]) -> None:
 
 def storable_shape(value: ir.Value) -> Shape | None:
     shape = shape_of(value)
-    return shape and tuple(None if str(dim).startswith(INVENTED) else dim for dim in shape)
+    return shape and tuple(
+        dim if not isinstance(dim, str) else None if dim.startswith(INVENTED) else str(dim)
+        for dim in shape
+    )
 
 
 def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:

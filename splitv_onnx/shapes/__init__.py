@@ -1,1 +1,1 @@
-"""Inferring a whole model's types and shapes."""
+"""Proving types and shapes, one node at a time."""

@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.symbols import INVENTED
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import all_nodes
 from splitv_onnx.shapes.inference import infer
@@ -31,8 +32,18 @@ def infer_with_hints(model: ir.Model, shapes: dict[str, tuple[int, ...]]) -> Non
 
 
 def typical_shape(value: ir.Value) -> spec.Shape | None:
+    """Give the likely shape: what follows from the inputs', and else what the model declares."""
     shape: spec.Shape | None = value.meta.get(_TYPICAL)
-    return facts.shape_of(value) if shape is None else shape
+    if shape is None:
+        shape = facts.shape_of(value)
+    declared = facts.declared_shape(value)
+    if shape is None or declared is None or len(shape) != len(declared):
+        return declared if shape is None else shape
+    # Where an input's name has come through, the declared number is from before it was dynamic.
+    return tuple(
+        guess if isinstance(guess, int) and (dim is None or str(dim).startswith(INVENTED)) else dim
+        for dim, guess in zip(shape, declared, strict=True)
+    )
 
 
 def typical_rows(value: ir.Value, axis: int) -> int | None:
