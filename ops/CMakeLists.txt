@@ -22,7 +22,18 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Everything that knows nothing of onnxruntime.
 add_library(splitv_engine STATIC
+  gather/cpu/bags.cc
+  gather/cpu/engine.cc
+  gather/cpu/faults.cc
+  gather/cpu/isa/avx2.cc
+  gather/cpu/isa/neon.cc
+  gather/cpu/isa/portable.cc
   gather/layout.cc
+  matmul/cpu/engine.cc
+  matmul/cpu/isa/avx2.cc
+  matmul/cpu/isa/avx512.cc
+  matmul/cpu/isa/neon.cc
+  matmul/cpu/isa/portable.cc
   matmul/layout.cc
   simd/isa.cc
   simd/processor.cc
@@ -40,8 +51,8 @@ add_library(splitv_engine STATIC
 target_include_directories(splitv_engine PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
   # MSVC has no target regions, and mixing its SSE moves with AVX stalls some processors.
-  set_source_files_properties(split/cpu/isa/avx2.cc split/cpu/isa/avx512.cc
-    PROPERTIES COMPILE_OPTIONS /arch:AVX2)
+  file(GLOB avx_sources */cpu/isa/avx*.cc)
+  set_source_files_properties(${avx_sources} PROPERTIES COMPILE_OPTIONS /arch:AVX2)
 elseif(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC on Windows spills AVX registers with aligned moves to a stack that it does not align.
   target_compile_options(splitv_engine PRIVATE -Wa,-muse-unaligned-vector-move)
@@ -61,7 +72,7 @@ add_library(splitv_binding STATIC
   split/op.cc)
 target_link_libraries(splitv_binding PUBLIC splitv_engine)
 
-add_library(splitv_ops SHARED library.cc split/cpu/op.cc)
+add_library(splitv_ops SHARED library.cc gather/cpu/op.cc matmul/cpu/op.cc split/cpu/op.cc)
 target_link_libraries(splitv_ops PRIVATE splitv_binding)
 
 # Hidden visibility still lets the standard library's templates out.

@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "gather/cpu/op.h"
+#include "matmul/cpu/op.h"
 #include "ort/abi.h"
 #include "ort/op.h"
 #include "ort/status.h"
@@ -25,7 +27,8 @@ namespace {
 namespace ort = splitv::ort;
 
 std::vector<ort::Description> Ops() {
-  std::vector<ort::Description> ops{splitv::cpu::SplitV()};
+  std::vector<ort::Description> ops{splitv::cpu::SplitV(), splitv::cpu::SplitGather(),
+                                    splitv::cpu::SplitMatMul()};
 #ifdef SPLITV_WITH_CUDA
   for (ort::Description& op : splitv::cuda::Ops()) ops.push_back(std::move(op));
 #endif

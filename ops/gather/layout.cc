@@ -99,6 +99,7 @@ Layout MakeLayout(const Attributes& attributes) {
     const auto end = static_cast<std::size_t>(field.start + (field.rows * field.width));
     layout.table_size = std::max(layout.table_size, end);
   }
+  if (layout.table_size == 0) throw std::invalid_argument("every field is dense");
   return layout;
 }
 

@@ -32,7 +32,9 @@
 #ifdef __GNUC__
 #define SPLITV_UNROLL SPLITV_PRAGMA(GCC unroll 16)
 #define SPLITV_INLINE inline __attribute__((always_inline))
+#define SPLITV_RARELY(condition) __builtin_expect(condition, 0)
 #else
+#define SPLITV_RARELY(condition) (condition)
 #define SPLITV_UNROLL
 #define SPLITV_INLINE __forceinline
 #endif

@@ -70,6 +70,7 @@ Processor Detect() {
   constexpr std::uint32_t kZmmState = 0xE6;
   constexpr std::uint32_t kAvx2 = 1U << 5;
   constexpr std::uint32_t kAvx512FBwVl = (1U << 16) | (1U << 30) | (1U << 31);
+  constexpr std::uint32_t kFmaF16c = (1U << 12) | (1U << 29);
   constexpr std::uint32_t kVbmi = 1U << 1;
   const auto has = [](std::uint32_t bits, std::uint32_t wanted) {
     return (bits & wanted) == wanted;
@@ -77,10 +78,9 @@ Processor Detect() {
 
   const std::uint32_t saved = SavedRegisters();
   const Leaf features = Ask(7);
-  const bool avx2 = has(saved, kYmmState) && has(features.ebx, kAvx2);
-  const bool avx512 =
-      avx2 && has(saved, kZmmState) && has(features.ebx, kAvx512FBwVl) && has(features.ecx, kVbmi);
-  return {avx2, avx512, LargestCache()};
+  const bool avx2 = has(saved, kYmmState) && has(features.ebx, kAvx2) && has(Ask(1).ecx, kFmaF16c);
+  const bool avx512 = avx2 && has(saved, kZmmState) && has(features.ebx, kAvx512FBwVl);
+  return {avx2, avx512, avx512 && has(features.ecx, kVbmi), LargestCache()};
 }
 
 #else

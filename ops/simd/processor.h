@@ -11,9 +11,12 @@
 
 namespace splitv::simd {
 
+inline constexpr std::size_t kCacheLine = 64;
+
 struct Processor {
-  bool avx2;
-  bool avx512;              // with the byte permutes of VBMI: Ice Lake, Zen 4 and later
+  bool avx2;                // with FMA and F16C
+  bool avx512;              // F, BW and VL: Skylake, Zen 4 and later
+  bool vbmi;                // its byte permutes: Ice Lake, Zen 4 and later
   std::size_t cache_bytes;  // of one core's last level; 0 when unknown
 };
 

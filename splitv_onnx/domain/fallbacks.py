@@ -6,9 +6,11 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from splitv_onnx.domain import bodies
 from splitv_onnx.domain.table import OPS, op_of, our_nodes
 from splitv_onnx.errors import ModelError
 from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION, OP_TYPE
+from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import node_label, scopes, standard_opset
 
 _FUNCTIONS_IR_VERSION = 8
@@ -66,15 +68,28 @@ def check_fused(model: ir.Model) -> None:
 def inline(model: ir.Model, is_wanted: Callable[[ir.Node], bool] = lambda _: True) -> list[ir.Node]:
     """Replace fused nodes with their functions' standard ops, and give the nodes that went."""
     gone = [node for node in fused_nodes(model) if is_wanted(node)]
-    if gone:
+    if calls := _inline_folded(model, gone):
         opset = standard_opset(model.opset_imports)
         assert opset is not None
-        for op in (op for op in OPS.values() if any(op_of(node) is op for node in gone)):
-            for function in op.fallback([node for node in gone if op_of(node) is op], opset):
+        for op in (op for op in OPS.values() if any(op_of(node) is op for node in calls)):
+            for function in op.fallback([node for node in calls if op_of(node) is op], opset):
                 model.functions[function.identifier()] = function
-        chosen = {node.op_identifier() for node in gone}
+        chosen = {node.op_identifier() for node in calls}
         try:
             InlinePass(lambda function: function.identifier() in chosen)(model)
         except ValueError as error:
             raise ModelError(f"a function of {DOMAIN} cannot be inlined: {error}") from error
     return gone
+
+
+def _inline_folded(model: ir.Model, nodes: list[ir.Node]) -> list[ir.Node]:
+    """Inline the nodes whose attributes can be folded into their functions, and give the others."""
+    meanings = {node: op.meaning for node in nodes if (op := op_of(node)) and op.meaning}
+    if meanings:
+        with Editor(model) as editor:
+            for node, meaning in meanings.items():
+                if editor.is_live(node):
+                    b = editor.builder(node)
+                    bodies.expand(meaning, b, node)
+                    editor.replace([node], b)
+    return [node for node in nodes if node not in meanings]

@@ -86,6 +86,6 @@ OP = Op(
     attributes=_ATTRIBUTES,
     infer=_infer,
     fallback=_functions,
-    is_exact=True,
+    is_exact=lambda _: True,
     oldest_opset=lowering.OLDEST_OPSET,
 )

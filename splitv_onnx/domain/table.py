@@ -2,12 +2,12 @@
 
 import onnx_ir as ir
 
-from splitv_onnx.domain import split_v
+from splitv_onnx.domain import split_gather, split_matmul, split_v
 from splitv_onnx.domain.op import Op
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.graph.walking import all_nodes
 
-OPS: dict[str, Op] = {op.name: op for op in (split_v.OP,)}
+OPS: dict[str, Op] = {op.name: op for op in (split_v.OP, split_gather.OP, split_matmul.OP)}
 
 
 def op_of(node: ir.Node) -> Op | None:
@@ -21,4 +21,4 @@ def our_nodes(model: ir.Model) -> list[ir.Node]:
 def is_exact(node: ir.Node) -> bool:
     """Tell whether one of our nodes gives the same bits on its kernel as through its function."""
     op = op_of(node)
-    return op is None or op.is_exact
+    return op is None or op.is_exact(node)

@@ -31,7 +31,7 @@ def source(request, monkeypatch):
         attributes={},
         infer=lambda _, inputs: [(inputs[0][0], inputs[0][1] and (inputs[0][1][0], 6))],
         fallback=lambda _, opset: list(ir.from_proto(model(opset=opset)).functions.values()),
-        is_exact=False,
+        is_exact=lambda _: False,
         oldest_opset=13,
     )
     monkeypatch.setitem(table.OPS, "Twice", twice)

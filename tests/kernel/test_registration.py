@@ -56,5 +56,5 @@ def test_an_unknown_instruction_set_is_an_error(node, monkeypatch):
 def test_the_fastest_instruction_set_is_chosen(library, monkeypatch):
     monkeypatch.delenv("SPLITV_ONNX_ISA", raising=False)
     flags = Path("/proc/cpuinfo").read_text().split()
-    by_flag = {"avx512vbmi": "avx512", "avx2": "avx2", "asimd": "neon"}
+    by_flag = {"avx512vl": "avx512", "avx2": "avx2", "asimd": "neon"}
     assert cpu_instruction_set() == next((by_flag[f] for f in by_flag if f in flags), "portable")

@@ -5,14 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "simd/processor.h"
 #include "simd/tasks.h"
 #include "split/layout.h"
 
 namespace splitv::cpu {
 
 using simd::DivideUp;
-
-inline constexpr std::size_t kCacheLine = 64;
+using simd::kCacheLine;
 
 // The bytes of a row that one transpose reads: the span of every instruction set's interleaves.
 inline constexpr std::size_t kWindow = 16;

@@ -27,8 +27,6 @@ constexpr std::size_t kLongRow = 1024;
 constexpr std::size_t kCacheSets = 64;
 constexpr std::size_t kCacheWays = 8;
 
-constexpr std::size_t kMostTasks = 128;
-
 // How many rows of one column the first-level cache can hold.
 std::size_t CachedRows(std::size_t stride) {
   constexpr std::size_t kWay = kCacheSets * kCacheLine;
@@ -81,8 +79,7 @@ void ChooseTile(const Split& split, std::size_t narrowest, Tiling& tiling) {
 }
 
 void ChooseTasks(const Split& split, std::size_t task_bytes, Tiling& tiling) {
-  const std::size_t tasks =
-      std::clamp<std::size_t>(split.rows * split.row_bytes / task_bytes, 1, kMostTasks);
+  const std::size_t tasks = simd::CountTasks(split.rows * split.row_bytes, task_bytes);
   const std::size_t tiles = DivideUp(split.rows, tiling.tile_rows);
   tiling.task_rows = DivideUp(tiles, tasks) * tiling.tile_rows;
   const std::size_t bands =

@@ -1,0 +1,173 @@
+// Copying and pooling rows. The functions are static, since each instruction set compiles its own.
+//
+// A row takes the widest vector that it fills. Its last vector ends with the row and may overlap
+// the one before, so nothing is masked, and nothing beside the row is touched.
+#pragma once
+
+#include "gather/cpu/ids.h"
+#include "gather/cpu/kernels.h"
+#include "simd/floats/plain.h"
+
+namespace splitv::gather {
+
+// As a count of vectors: as many as the width takes.
+inline constexpr std::size_t kAny = 0;
+
+template <class V, class Element>
+static SPLITV_INLINE typename V::Vector Read(const Element* from,
+                                             [[maybe_unused]] const Field& field) {
+  if constexpr (sizeof(Element) == 1) {
+    const auto zero = V::Repeat(static_cast<float>(field.zero_point));
+    return V::Mul(V::Sub(V::Load(from), zero), V::Repeat(field.scale));
+  } else {
+    return V::Load(from);
+  }
+}
+
+// It takes numbers, since an unchecked id may point anywhere.
+template <class Element>
+static SPLITV_INLINE void PrefetchElements(const Element* table, std::size_t first,
+                                           std::size_t count) {
+  constexpr std::size_t kFollowed = 512;  // the processor's own prefetcher takes over from here
+  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(table) + (first * sizeof(Element));
+  const std::size_t bytes = std::min(count * sizeof(Element), kFollowed);
+  for (std::size_t i = 0; i < bytes; i += simd::kCacheLine) simd::Prefetch(start + i);
+  simd::Prefetch(start + bytes - 1);
+}
+
+template <class V, std::size_t kVectors, class Element>
+static SPLITV_INLINE void CopyRow(const Element* from, const Field& field, std::size_t width,
+                                  float* to) {
+  const std::size_t last = width - V::kLanes;
+  if constexpr (kVectors == kAny) {
+    for (std::size_t i = 0; i < last; i += V::kLanes) V::Store(to + i, Read<V>(from + i, field));
+  } else {
+    SPLITV_UNROLL
+    for (std::size_t v = 1; v < kVectors; ++v) {
+      const std::size_t i = (v - 1) * V::kLanes;
+      V::Store(to + i, Read<V>(from + i, field));
+    }
+  }
+  V::Store(to + last, Read<V>(from + last, field));
+}
+
+template <class V, std::size_t kVectors, class Element, class Id>
+static bool CopyRows(const Lookups& lookups) {
+  const Problem problem = lookups.problem;
+  const auto* const table = static_cast<const Element*>(problem.table);
+  const Field* const end = lookups.fields + lookups.count;
+  const std::size_t ahead = lookups.rows_ahead * problem.ids.row_stride;
+  for (std::size_t r = lookups.rows.first; r < lookups.rows.end; ++r) {
+    const Id* const ids = static_cast<const Id*>(problem.ids.data) + (r * problem.ids.row_stride);
+    float* const output = problem.output + (r * lookups.output_stride);
+    const bool prefetch = ahead != 0 && r + lookups.rows_ahead < problem.rows;
+    for (const Field* field = lookups.fields; field != end; ++field) {
+      const std::size_t width = kVectors == 1 ? V::kLanes : field->width;
+      const auto start = static_cast<std::size_t>(field->start);
+      const Id* const id = ids + (field->column * problem.ids.column_stride);
+      if (prefetch) {
+        PrefetchElements(table, start + (static_cast<std::size_t>(ToInteger(id[ahead])) * width),
+                         width);
+      }
+      std::size_t row = 0;
+      if (!FindRow(*id, field->rows, row)) return false;
+      CopyRow<V, kVectors>(table + start + (row * width), *field, width, output + field->output);
+    }
+  }
+  return true;
+}
+
+// Pools kVectors vectors of one bag's rows, from `column` on.
+template <class V, std::size_t kVectors, class Element, bool kMax>
+static SPLITV_INLINE void PoolColumns(const Pools& pools, simd::Range bag, std::size_t column,
+                                      float* output) {
+  const Field field = pools.field;
+  const auto* const table = static_cast<const Element*>(pools.table);
+  typename V::Vector pooled[kVectors];
+  SPLITV_UNROLL
+  for (std::size_t v = 0; v < kVectors; ++v) {
+    pooled[v] =
+        V::Repeat(kMax && bag.first != bag.end ? -std::numeric_limits<float>::infinity() : 0);
+  }
+  for (std::size_t i = bag.first; i < bag.end; ++i) {
+    if (pools.prefetch) {
+      PrefetchElements(table, pools.positions[i + kIdsAhead] + column, kVectors * V::kLanes);
+    }
+    const Element* const row = table + pools.positions[i] + column;
+    SPLITV_UNROLL
+    for (std::size_t v = 0; v < kVectors; ++v) {
+      const auto value = Read<V>(row + (v * V::kLanes), field);
+      pooled[v] = kMax ? V::Max(value, pooled[v]) : V::Add(value, pooled[v]);
+    }
+  }
+  const std::size_t count = bag.end - bag.first;
+  const bool divide = !kMax && field.kind == Kind::kMean && count > 1;
+  SPLITV_UNROLL
+  for (std::size_t v = 0; v < kVectors; ++v) {
+    if (divide) pooled[v] = V::Div(pooled[v], V::Repeat(static_cast<float>(count)));
+    V::Store(output + column + (v * V::kLanes), pooled[v]);
+  }
+}
+
+template <class V, std::size_t kVectors, class Element, bool kMax>
+static void PoolRows(const Pools& pools) {
+  constexpr std::size_t kBlock = kVectors * V::kLanes;
+  const std::size_t width = pools.field.width;
+  simd::Range bag{0, 0};
+  for (std::size_t b = 0; b < pools.count; ++b) {
+    bag = {bag.end, pools.ends[b]};
+    float* const output = pools.output + (b * pools.output_stride);
+    for (std::size_t column = 0; column < width; column += kBlock) {
+      PoolColumns<V, kVectors, Element, kMax>(pools, bag, std::min(column, width - kBlock), output);
+    }
+  }
+}
+
+template <class V, class Element, class Id>
+static CopyKernel ChooseCopyOf(std::size_t width) {
+  if constexpr (V::kLanes > 1) {
+    if (width < V::kLanes) return ChooseCopyOf<typename V::Narrower, Element, Id>(width);
+  }
+  if constexpr (std::is_same_v<Element, float>) {
+    if (width == V::kLanes) return CopyRows<V, 1, Element, Id>;
+    if (width <= 2 * V::kLanes) return CopyRows<V, 2, Element, Id>;
+  }
+  return CopyRows<V, kAny, Element, Id>;
+}
+
+template <class V, class Element>
+static CopyKernel ChooseCopyFrom(IdType ids, std::size_t width) {
+  if (ids == IdType::kInt64) return ChooseCopyOf<V, Element, std::int64_t>(width);
+  if (ids == IdType::kInt32) return ChooseCopyOf<V, Element, std::int32_t>(width);
+  return ChooseCopyOf<V, Element, float>(width);
+}
+
+template <class V>
+static CopyKernel ChooseCopy(IdType ids, TableType table, std::size_t width) {
+  if (table == TableType::kFloat) return ChooseCopyFrom<V, float>(ids, width);
+  if (table == TableType::kFloat16) return ChooseCopyFrom<V, simd::Float16>(ids, width);
+  if (table == TableType::kUint8) return ChooseCopyFrom<V, std::uint8_t>(ids, width);
+  return ChooseCopyFrom<V, std::int8_t>(ids, width);
+}
+
+// The largest block that the width fills: kVectors vectors, or half as many, or a narrower one.
+template <class V, std::size_t kVectors, class Element>
+static PoolKernel ChoosePoolOf(Kind kind, [[maybe_unused]] std::size_t width) {
+  if constexpr (kVectors > 1) {
+    if (width < kVectors * V::kLanes) return ChoosePoolOf<V, kVectors / 2, Element>(kind, width);
+  } else if constexpr (V::kLanes > 1) {
+    if (width < V::kLanes) return ChoosePoolOf<typename V::Narrower, 1, Element>(kind, width);
+  }
+  return kind == Kind::kMax ? PoolRows<V, kVectors, Element, true>
+                            : PoolRows<V, kVectors, Element, false>;
+}
+
+template <class V, std::size_t kVectors>
+static PoolKernel ChoosePool(TableType table, Kind kind, std::size_t width) {
+  if (table == TableType::kFloat) return ChoosePoolOf<V, kVectors, float>(kind, width);
+  if (table == TableType::kFloat16) return ChoosePoolOf<V, kVectors, simd::Float16>(kind, width);
+  if (table == TableType::kUint8) return ChoosePoolOf<V, kVectors, std::uint8_t>(kind, width);
+  return ChoosePoolOf<V, kVectors, std::int8_t>(kind, width);
+}
+
+}  // namespace splitv::gather

@@ -1,0 +1,215 @@
+"""Writing what a fused op means in standard ops, once, for two uses.
+
+As a function, the body reads the layout from attributes and decides between its forms with If, all
+of which onnxruntime folds at load. Inlined for one node, the same body is folded here, so that
+other runtimes meet only the few ops that touch the data.
+
+onnxruntime also folds the branch that is not taken, so all arithmetic on a layout must succeed for
+every node. It can fail to fold an If that holds another, so no subgraph here holds one.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts, joined
+from splitv_onnx.graph.builder import Builder, Names
+from splitv_onnx.graph.domains import DOMAIN
+from splitv_onnx.graph.internals import set_inputs
+
+OLDEST_OPSET = 13
+_AXES_AS_INPUT = {"ReduceSum": 13, "ReduceMax": 18}
+
+Term = ir.Value | npt.NDArray[Any]
+"""A tensor: an array where it is known now."""
+Operand = Term | int | float | Sequence[int]
+"""Numbers stand for int64 and float32 constants."""
+
+
+class Body:
+    """Adds a node for each op that cannot be worked out now: `f.Add(a, 1)`, `f.Gather(a, b)`."""
+
+    def __init__(
+        self, builder: Builder, node: ir.Node | None = None, is_nested: bool = False
+    ) -> None:
+        self._builder = builder
+        self._node = node
+        self._is_nested = is_nested
+
+    def __getattr__(self, op_type: str) -> Callable[..., Term]:
+        return lambda *operands, **attributes: self._op(op_type, operands, attributes)
+
+    def _op(self, op_type: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> Term:
+        terms = list(map(_as_term, operands))
+        if self._node is None or any(isinstance(term, ir.Value) for term in terms):
+            return self._builder.op(op_type, *map(self.value, terms), **attributes)
+        return _evaluate(op_type, terms, attributes, self._builder.opset)
+
+    def value(self, term: Term) -> ir.Value:
+        if isinstance(term, ir.Value):
+            return term
+        if term.dtype == np.int64 and term.ndim <= 1:
+            return self._builder.integers(term.tolist())
+        return self._builder.constant(term)
+
+    def attribute(self, name: str, kind: ir.AttributeType) -> Term:
+        if self._node is None:
+            return self.Constant(**{f"value_{kind.name.lower()}": ir.RefAttr(name, name, kind)})
+        dtype = np.float32 if kind.name.startswith("FLOAT") else np.int64
+        return np.array(self._node.attributes[name].value, dtype)
+
+    def forwarded(self, name: str, kind: ir.AttributeType) -> ir.Attr:
+        """Give an attribute, to be that of a node in the body."""
+        return ir.RefAttr(name, name, kind) if self._node is None else self._node.attributes[name]
+
+    def known(self, value: ir.Value) -> Term:
+        """Give an input's contents, if it is a constant."""
+        array = facts.constant_of(value)
+        return value if array is None else array
+
+    def shape(self, value: ir.Value) -> Term:
+        tensor = facts.stored_tensor(value)
+        return self.Shape(value) if tensor is None else np.array(tensor.shape.numpy(), np.int64)
+
+    def in_lines(self, table: ir.Value, line: Term, data: ir.Value) -> Term:
+        """View a vector as a matrix. A Reshape of constants would be folded into a copy at load."""
+        if isinstance(line, ir.Value):
+            zero = self.count(self.Slice(data, [0], [0]))
+            return self.Reshape(table, self.Add(self.Concat([-1], line, axis=0), zero))
+        tensor = facts.stored_tensor(table)
+        if tensor is None or len(table.uses()) > 1 or not joined.can_join(tensor):
+            return self.Reshape(table, [-1, line.item()])
+        shape = [tensor.size // line.item(), line.item()]
+        return self._builder.stored(joined.join([tensor], shape), "table")
+
+    def cast(self, term: Term, to: ir.DataType, source: ir.Value | None = None) -> Term:
+        """Cast, unless the input that the term takes its type from is known to have this one."""
+        return term if source and facts.dtype_of(source) == to else self.Cast(term, to=int(to))
+
+    def reduce(self, op_type: str, term: Term, axis: int) -> Term:
+        if self._builder.opset < _AXES_AS_INPUT[op_type]:
+            return self._op(op_type, [term], {"axes": [axis]})
+        return self._op(op_type, [term, [axis]], {})
+
+    def largest(self, term: Term) -> Term:
+        """Give the largest element of a vector, as a vector of one."""
+        return self.ReduceMax(term)
+
+    def count(self, flags: Term) -> Term:
+        return self.ReduceSum(self.cast(flags, ir.DataType.INT64), keepdims=0)
+
+    def any(self, flags: Term) -> Term:
+        return self.Greater(self.count(flags), 0)
+
+    def differs(self, term: Term, other: Operand) -> Term:
+        return self.Not(self.Equal(term, other))
+
+    def indices(self, length: Term) -> Term:
+        return self.Range(0, self.Squeeze(length), 1)
+
+    def spread(self, counts: Term) -> tuple[Term, Term]:
+        """For runs of these lengths, none zero, give each element's run and its place in it."""
+        total = self.ReduceSum(counts)
+        firsts = self.Sub(self.CumSum(counts, 0), counts)
+        marks = self.ScatterElements(
+            self.Expand(0, total), firsts, self.Expand(1, self.Shape(counts))
+        )
+        runs = self.Sub(self.CumSum(marks, 0), 1)
+        return runs, self.Sub(self.indices(total), self.Gather(firsts, runs))
+
+    def take(self, term: Term, indices: Term, axis: int) -> Term:
+        """Gather by a vector, with a Slice where that does the same."""
+        first, length = self.Slice(indices, [0], [1]), self.Shape(indices)
+        end = self.Add(first, length)
+        return self.if_needed(
+            self.any(self.differs(indices, self.Add(first, self.indices(length)))),
+            lambda f: f.Gather(term, indices, axis=axis),
+            lambda f: f.Slice(term, first, end, [axis]),
+        )
+
+    def is_sure(self, condition: Term) -> bool:
+        return not isinstance(condition, ir.Value) and bool(condition)
+
+    def if_needed(self, condition: Term, general: "Branch", shortcut: "Branch | Term") -> Term:
+        """Choose between a form that suits every node, and a cheaper one that suits some."""
+        if self._is_nested and isinstance(condition, ir.Value):
+            return general(self)
+        return self.choose(condition, general, shortcut)
+
+    def choose(self, condition: Term, then: "Branch", otherwise: "Branch | Term") -> Term:
+        last = otherwise if callable(otherwise) else lambda _: otherwise
+        if not isinstance(condition, ir.Value):
+            return then(self) if condition else last(self)
+        assert not self._is_nested
+        branches = {"then_branch": then, "else_branch": last}
+        graphs = {
+            name: self._graph([], lambda f, branch=branch: [branch(f)])  # type: ignore[misc]
+            for name, branch in branches.items()
+        }
+        return self.If(condition, **graphs)
+
+    def repeat(self, turns: Term, first: Term, step: Callable[["Body", Term, Term], Term]) -> Term:
+        """Loop over `step(f, turn, state)`, whose state is a float tensor."""
+        kinds = {"turn": ir.DataType.INT64, "go": ir.DataType.BOOL, "state": ir.DataType.FLOAT}
+        turn, go, state = inputs = [ir.val(self._builder.name(n), t) for n, t in kinds.items()]
+        turn.shape = go.shape = ir.Shape(())
+        body = self._graph(inputs, lambda f: [go, step(f, turn, state)])
+        return self.Loop(self.Squeeze(turns), np.array(True), first, body=body)
+
+    def _graph(self, inputs: list[ir.Value], build: Callable[["Body"], list[Term]]) -> ir.Graph:
+        builder = self._builder.nested()
+        f = Body(builder, self._node, is_nested=True)
+        outputs = [f.value(term) for term in build(f)]
+        outputs = [
+            v if v.producer() in builder.nodes else builder.op("Identity", v) for v in outputs
+        ]
+        return ir.Graph(inputs, outputs, nodes=builder.nodes, name=builder.name("body"))
+
+
+Branch = Callable[[Body], Term]
+Meaning = Callable[..., Term]
+"""Takes a Body and the op's inputs, and gives its output."""
+
+
+def make_function(
+    name: str,
+    inputs: Sequence[str],
+    attributes: Mapping[str, ir.AttributeType],
+    meaning: Meaning,
+    opset: int,
+) -> ir.Function:
+    builder = Builder(opset, Names(), "f", initializers=False)
+    f, values = Body(builder), [ir.Value(name=each) for each in inputs]
+    output = f.value(meaning(f, *values))
+    body = ir.Graph(values, [output], nodes=builder.nodes, opset_imports={"": opset})
+    formal = [ir.Attr(each, kind, None) for each, kind in attributes.items()]
+    return ir.Function(DOMAIN, name, graph=body, attributes=formal)
+
+
+def expand(meaning: Meaning, b: Builder, node: ir.Node) -> None:
+    """Write one node's function with its layout folded. The last new node takes over its output."""
+    f = Body(b, node)
+    output = f.value(meaning(f, *node.inputs))
+    last = b.nodes.pop()
+    assert last is output.producer()
+    b.node(last.op_type, last.inputs, node.outputs).attributes.update(last.attributes)
+    set_inputs(last, ())
+
+
+def _as_term(operand: Operand) -> Term:
+    if isinstance(operand, ir.Value | np.ndarray):
+        return operand
+    return np.array(operand, np.float32 if isinstance(operand, float) else np.int64)
+
+
+def _evaluate(op_type: str, arrays: Sequence[Term], attributes: dict[str, Any], opset: int) -> Term:
+    from onnx import helper
+    from onnx.reference import ReferenceEvaluator  # It takes a second to import.
+
+    feeds = {f"x{index}": array for index, array in enumerate(arrays)}
+    node = helper.make_node(op_type, list(feeds), ["y"], **attributes)
+    result: Any = ReferenceEvaluator(node, opsets={"": opset}).run(None, feeds)
+    return np.asarray(result[0])

@@ -1,0 +1,216 @@
+"""SplitGather in standard ops.
+
+The table is seen as *lines*, of the most elements that divide every width and start, so that one
+Gather copies whole rows where widths are equal. Looked-up values are [batch, bag, lines, elements].
+"""
+
+import enum
+import math
+
+import onnx_ir as ir
+
+from splitv_onnx.domain.bodies import Body, Term
+
+_FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
+_INT, _INTS, _FLOATS = ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOATS
+_END = 2**62
+_ELEMENTS_A_TURN = 2**20
+"""Bags with offsets are padded to the longest, so they are pooled in turns of bounded size."""
+
+
+class Kind(enum.IntEnum):
+    DENSE = 0
+    SUM = 1
+    MEAN = 2
+    MAX = 3
+
+
+class Bags(enum.IntEnum):
+    FIXED = 0
+    OFFSETS = 1
+    OFFSETS_AND_END = 2
+
+
+def meaning(f: Body, ids: ir.Value, table: ir.Value, offsets: ir.Value) -> Term:
+    lookups = _Lookups(f, table, ids)
+    matrix = _in_columns(f, ids)
+    has_offsets = f.differs(f.attribute("bags", _INT), Bags.FIXED)
+    if f.is_sure(f.Not(has_offsets)):
+        pooled = _fixed_bags(f, lookups, matrix, ids)
+    else:
+        lists, given = f.cast(matrix, _INT64, ids), f.cast(_in_columns(f, offsets), _INT64, offsets)
+        if f.is_sure(has_offsets):
+            pooled = _bags_with_offsets(f, lookups, lists, given)
+        else:
+            # Fixed bags need Ifs of their own, so they stand outside this one, perhaps on no rows.
+            rows = f.choose(has_offsets, lambda f: f.Slice(matrix, [0], [0]), matrix)
+            fixed = _fixed_bags(f, lookups, rows, ids)
+            pooled = f.choose(
+                has_offsets, lambda f: _bags_with_offsets(f, lookups, lists, given), fixed
+            )
+    return _with_dense(f, f.Reshape(pooled, f.Concat([-1], lookups.width, axis=0)), matrix, ids)
+
+
+def _in_columns(f: Body, matrix: Term) -> Term:
+    is_along_rows = f.Equal(f.attribute("axis", _INT), 0)
+    return f.choose(is_along_rows, lambda f: f.Transpose(matrix), matrix)
+
+
+class _Lookups:
+    """The layout of the fields that are not dense."""
+
+    def __init__(self, f: Body, table: ir.Value, ids: ir.Value) -> None:
+        self._table = table
+        self._chosen = f.differs(f.attribute("kinds", _INTS), Kind.DENSE)
+        starts, widths = self.attribute(f, "starts"), self.attribute(f, "widths")
+        size = f.shape(table)
+        line = _common_divisor(f, f.Concat(starts, widths, size, axis=0), f.Slice(widths, [0], [1]))
+        self._lines = f.in_lines(table, line, ids)
+        self._past_the_end = f.Div(size, line)
+        self._firsts, self._spans = f.Div(starts, line), f.Div(widths, line)
+        self._fields, self._places = f.spread(self._spans)
+        self._has_spans = f.any(f.Greater(self._spans, 1))
+        self._rows = self.attribute(f, "rows")
+        self._scales = self.per_line(f, self.attribute(f, "scales", _FLOATS))
+        self._zeros = self.per_line(f, f.cast(self.attribute(f, "zero_points"), _FLOAT))
+        kinds = self.per_line(f, self.attribute(f, "kinds"))
+        self._is_max, self._is_mean = f.Equal(kinds, Kind.MAX), f.Equal(kinds, Kind.MEAN)
+        self.width = f.ReduceSum(widths)
+        self.neutral = f.Where(self._is_max, -math.inf, 0.0)
+        self.line_shape = f.Concat(f.Shape(self._fields), line, axis=0)
+
+    def attribute(self, f: Body, name: str, kind: ir.AttributeType = _INTS) -> Term:
+        return f.Compress(f.attribute(name, kind), self._chosen, axis=0)
+
+    def per_line(self, f: Body, per_field: Term) -> Term:
+        """Turn [..., fields] into [..., lines, 1]."""
+        return f.Gather(per_field, f.Unsqueeze(self._fields, [1]), axis=-1)
+
+    def fetch(self, f: Body, ids: Term) -> Term:
+        """Look up int64 ids of [batch, bag, fields]. One outside its own table fails the Gather."""
+        rows, spans = self._rows, self._spans
+        origins = f.Where(f.Less(ids, 0), f.Add(self._firsts, f.Mul(rows, spans)), self._firsts)
+        steps = f.if_needed(self._has_spans, lambda f: f.Mul(ids, spans), ids)
+        is_sound = f.And(f.Less(ids, rows), f.Greater(ids, f.Sub(-1, rows)))
+        firsts = f.Where(is_sound, f.Add(origins, steps), self._past_the_end)
+        lines = f.if_needed(
+            self._has_spans,
+            lambda f: f.Add(f.Gather(firsts, self._fields, axis=2), self._places),
+            firsts,
+        )
+        stored = f.cast(f.Gather(self._lines, lines), _FLOAT, self._table)
+        zeros, scales = self._zeros, self._scales
+        centred = f.if_needed(f.any(f.differs(zeros, 0.0)), lambda f: f.Sub(stored, zeros), stored)
+        return f.if_needed(f.any(f.differs(scales, 1.0)), lambda f: f.Mul(centred, scales), centred)
+
+    def mask(self, f: Body, values: Term, is_live: Term) -> Term:
+        return f.Where(self.per_line(f, is_live), values, self.neutral)
+
+    def pool(self, f: Body, values: Term) -> Term:
+        def with_maxima(f: Body) -> Term:
+            maxima = f.reduce("ReduceMax", values, 1)
+            return f.if_needed(
+                f.any(f.Not(self._is_max)),
+                lambda f: f.Where(self._is_max, maxima, f.reduce("ReduceSum", values, 1)),
+                maxima,
+            )
+
+        return f.if_needed(
+            f.any(self._is_max), with_maxima, lambda f: f.reduce("ReduceSum", values, 1)
+        )
+
+    def average(self, f: Body, pooled: Term, counts: Term) -> Term:
+        def divided(f: Body) -> Term:
+            divisors = f.Max(f.cast(self.per_line(f, counts), _FLOAT), 1.0)
+            return f.Div(pooled, f.Where(self._is_mean, divisors, 1.0))
+
+        return f.if_needed(f.any(self._is_mean), divided, pooled)
+
+    def clear_empty(self, f: Body, pooled: Term, counts: Term) -> Term:
+        return f.if_needed(
+            f.any(self._is_max),
+            lambda f: f.Where(self.per_line(f, f.Greater(counts, 0)), pooled, 0.0),
+            pooled,
+        )
+
+
+def _common_divisor(f: Body, numbers: Term, one_of_them: Term) -> Term:
+    candidates = f.Add(f.indices(one_of_them), 1)
+    remainders = f.ReduceSum(f.Mod(f.Unsqueeze(numbers, [1]), candidates), [0], keepdims=0)
+    return f.largest(f.Where(f.Equal(remainders, 0), candidates, 1))
+
+
+def _fixed_bags(f: Body, lookups: _Lookups, matrix: Term, ids: ir.Value) -> Term:
+    lengths = lookups.attribute(f, "lengths")
+    places = f.Unsqueeze(f.indices(f.largest(lengths)), [1])
+    is_live = f.Less(places, lengths)
+    columns = f.Add(lookups.attribute(f, "columns"), f.Where(is_live, places, 0))
+    values = lookups.fetch(f, f.cast(f.Gather(matrix, columns, axis=1), _INT64, ids))
+
+    def pooled(f: Body) -> Term:
+        live = f.if_needed(
+            f.any(f.Not(is_live)), lambda f: lookups.mask(f, values, is_live), values
+        )
+        return lookups.average(f, lookups.pool(f, live), lengths)
+
+    return f.if_needed(f.any(f.Greater(lengths, 1)), pooled, values)
+
+
+def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Term, offsets: Term) -> Term:
+    count, stride = (f.Slice(f.Shape(ids), [axis], [axis + 1]) for axis in (0, 1))
+    firsts, counts = _read_offsets(f, lookups, offsets, count)
+    batch = f.Slice(f.Shape(counts), [0], [1])
+    longest = f.largest(f.Concat(f.Reshape(counts, [-1]), [1], axis=0))
+    affordable = f.Add(f.Div(_ELEMENTS_A_TURN, f.Add(f.Mul(batch, lookups.width), 1)), 1)
+    step = f.Min(affordable, longest)
+    # A place past the end of its bag reads the id 0 that is appended here.
+    listed = f.Concat(f.Reshape(ids, [-1]), [0], axis=0)
+    columns = lookups.attribute(f, "columns")
+
+    def add_places(f: Body, turn: Term, pooled: Term) -> Term:
+        places = f.Unsqueeze(f.Add(f.indices(step), f.Mul(turn, step)), [1])
+        is_live = f.Less(places, counts)
+        positions = f.Where(is_live, f.Add(f.Mul(f.Add(firsts, places), stride), columns), -1)
+        values = lookups.mask(f, lookups.fetch(f, f.Gather(listed, positions)), is_live)
+        return lookups.pool(f, f.Concat(pooled, values, axis=1))
+
+    nothing = f.Expand(lookups.neutral, f.Concat(batch, [1], lookups.line_shape, axis=0))
+    pooled = f.repeat(f.Add(f.Div(f.Sub(longest, 1), step), 1), nothing, add_places)
+    return lookups.clear_empty(f, lookups.average(f, pooled, counts), counts)
+
+
+def _read_offsets(f: Body, lookups: _Lookups, offsets: Term, count: Term) -> tuple[Term, Term]:
+    """Give each bag's start and length, as [batch, 1, fields]."""
+    columns = lookups.attribute(f, "offset_columns")
+    given = f.Gather(offsets, columns, axis=1)
+    lacks_end = f.differs(f.attribute("bags", _INT), Bags.OFFSETS_AND_END)
+
+    def with_end(f: Body) -> Term:
+        shape = f.Concat(f.Where(lacks_end, [1], [0]), f.Shape(columns), axis=0)
+        return f.Concat(given, f.Expand(f.Squeeze(count), shape), axis=0)
+
+    bounds = f.if_needed(lacks_end, with_end, given)
+    firsts = f.Slice(bounds, [0], [-1], [0])
+    counts = f.Sub(f.Slice(bounds, [1], [_END], [0]), firsts)
+    outside = f.Or(f.Less(bounds, 0), f.Greater(bounds, count))
+    zero_if_sound = f.Gather([0], f.Add(f.count(outside), f.count(f.Less(counts, 0))))
+    return f.Unsqueeze(firsts, [1]), f.Unsqueeze(f.Add(counts, zero_if_sound), [1])
+
+
+def _with_dense(f: Body, looked_up: Term, matrix: Term, ids: ir.Value) -> Term:
+    fields, places = f.spread(f.attribute("widths", _INTS))
+    is_dense = f.Equal(f.Gather(f.attribute("kinds", _INTS), fields), Kind.DENSE)
+
+    def joined(f: Body) -> Term:
+        columns = f.Add(f.Gather(f.attribute("columns", _INTS), fields), places)
+        chosen = f.Or(is_dense, f.Not(f.any(is_dense)))  # Nothing is empty, even where not taken.
+        dense = f.cast(f.take(matrix, f.Compress(columns, chosen, axis=0), 1), _FLOAT, ids)
+        return f.Concat(looked_up, dense, axis=1)
+
+    unordered = f.choose(f.any(is_dense), joined, looked_up)
+    in_order = f.indices(f.Shape(fields))
+    so_far = f.CumSum(f.cast(is_dense, _INT64), 0)
+    among_dense = f.Add(f.count(f.Not(is_dense)), f.Sub(so_far, 1))
+    order = f.Where(is_dense, among_dense, f.Sub(in_order, so_far))
+    is_shuffled = f.any(f.differs(order, in_order))
+    return f.if_needed(is_shuffled, lambda f: f.Gather(unordered, order, axis=1), unordered)
