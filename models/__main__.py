@@ -1,48 +1,52 @@
-"""Fetch or build the benchmark models into models/cache/."""
+"""Fetch or build the benchmark models into models/cache/, each with valid inputs beside it."""
 
 from __future__ import annotations
 
 import argparse
+import os
 import pkgutil
 import sys
 import tempfile
 from pathlib import Path
 
-from models.catalogue import CACHE, MODELS
+import numpy as np
 
-# By name, so that each model needs only its own libraries.
-BUILDERS = {name: f"models.{name}:build" for name in MODELS} | {
-    "recommender_elementwise": "models.recommender:build_elementwise"
-}
+from models.catalogue import CACHE, GROUPS, MODELS, Model, chosen
 
 
-def build(name: str, path: Path) -> None:
+def build(model: Model) -> None:
     """Write the model whole or not at all, so that an interrupted run leaves no broken file."""
-    builder = pkgutil.resolve_name(BUILDERS[name])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        builder(draft)
-        draft.replace(path)
+    builder = pkgutil.resolve_name(f"models.{model.builder}")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        draft = Path(scratch, model.path.name)
+        builder(draft, **model.options)
+        example = model.feeds("batch 64" if "batch 64" in model.cases else None)
+        np.savez(draft.with_suffix(".npz"), **example)
+        for file in sorted(Path(scratch).iterdir(), key=lambda file: file == draft):
+            file.replace(CACHE / file.name)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m models", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODELS)}")
+    choices = f"a group ({', '.join(GROUPS)}) or a model ({', '.join(MODELS)})"
+    parser.add_argument("names", nargs="*", default=list(GROUPS), metavar="NAME", help=choices)
     parser.add_argument("--force", action="store_true", help="build a model that is there again")
     args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in MODELS]:
-        parser.error(f"no model is named {unknown[0]}; choose from {', '.join(MODELS)}")
-    for name in args.names or MODELS:
-        path = MODELS[name].path
-        if args.force or not path.exists():
-            print(f"building {name}", file=sys.stderr)
+    try:
+        models = [model for name in args.names for model in chosen(name)]
+    except ValueError as error:
+        parser.error(str(error))
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+    for model in models:
+        if args.force or not model.path.exists():
+            print(f"building {model.name}", file=sys.stderr)
             try:
-                build(name, path)
+                build(model)
             except ModuleNotFoundError as error:
                 cure = f"pip install -r {CACHE.with_name('requirements.txt')}"
-                parser.exit(1, f"{name} needs {error.name}: {cure}\n")
-        print(path)
+                parser.exit(1, f"{model.name} needs {error.name}: {cure}\n")
+        print(model.path)
     return 0
 
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
-Feeds: TypeAlias = dict[str, npt.NDArray[Any]]
+from models import fields
+from models.fields import CRITEO, SMALL, Feeds
 
 CACHE = Path(__file__).resolve().parent / "cache"
 FIELD_WIDTHS = tuple(int(width) for width in np.random.RandomState(0).randint(1, 17, size=300))
+KERAS_VOCABULARIES = fields.small_vocabularies(40)
+KERAS_GROUPS = (2, 3, 4, 5, 8) * 4
+BATCHES = (1, 64, 1024)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,9 @@ class Model:
 
     name: str
     cases: Mapping[str, Callable[[], Feeds]]
+    builder: str
+    """A function in this package, by name, so that each model needs only its own libraries."""
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def path(self) -> Path:
@@ -61,16 +67,82 @@ def _features(batch: int) -> Feeds:
     return {"features": np.random.default_rng(0).standard_normal(shape, np.float32)}
 
 
-_BATCHES = {f"batch {batch}": partial(_features, batch) for batch in (1, 64, 1024)}
+def _batches(feed: Callable[..., Feeds], *before: Any, **options: Any) -> dict[str, Any]:
+    return {f"batch {batch}": partial(feed, *before, batch, **options) for batch in BATCHES}
 
-MODELS = {
-    model.name: model
-    for model in (
-        Model("distilgpt2", {"64 tokens": partial(_prompt, 64)}),
-        Model("piper", {"40 phonemes": partial(_sentence, 40)}),
-        Model("detector", {"640x640": partial(_image, 640)}),
-        Model("shufflenet", {"224x224": partial(_image, 224)}),
-        Model("recommender", _BATCHES),
-        Model("recommender_elementwise", _BATCHES),
-    )
+
+def _deepctr(name: str, architecture: str, vocabularies: Any = SMALL, **options: Any) -> Model:
+    options |= {"architecture": architecture, "vocabularies": vocabularies}
+    return Model(name, _batches(fields.packed, vocabularies), "deepctr:build", options)
+
+
+def _fed(builder: str, name: str, feed: Any, vocabularies: Any = SMALL, **options: Any) -> Model:
+    options |= {"feed": feed, "vocabularies": vocabularies}
+    return Model(name, _batches(feed, vocabularies), builder, options)
+
+
+_rechub, _bags = partial(_fed, "rechub:build"), partial(_fed, "bags:build")
+_PACKED = _batches(fields.packed, SMALL)
+_KERAS = _batches(fields.packed, KERAS_VOCABULARIES, dense=sum(KERAS_GROUPS))
+
+GROUPS = {
+    # Many fields, in the code of other people's packages or in the shape of their models.
+    "fields": (
+        _deepctr("deepfm", "DeepFM"),
+        _deepctr("deepfm_200_fields", "DeepFM", fields.small_vocabularies(200)),
+        Model("deepfm_int8", _PACKED, "deepctr:build_quantized", {"architecture": "DeepFM"}),
+        _deepctr("dcn", "DCN"),
+        _deepctr("mmoe", "MMOE"),
+        _deepctr("autoint", "AutoInt"),
+        _deepctr("fibinet", "FiBiNET"),
+        _rechub("rechub_deepfm", fields.separate, architecture="DeepFM"),
+        _rechub("rechub_deepfm_packed", fields.packed, architecture="DeepFM", dynamo=True),
+        Model("tabnet", _PACKED, "tabnet:build"),
+        Model("keras_tabular", _KERAS, "keras_tabular:build"),
+        _bags("bags", fields.ragged_bags),
+        Model("bands", _batches(fields.spectrum), "bands:build"),
+    ),
+    # Tables of up to a million rows.
+    "criteo": (
+        _deepctr("deepfm_criteo", "DeepFM", CRITEO),
+        _rechub("rechub_deepfm_criteo", fields.separate, CRITEO, architecture="DeepFM"),
+        _bags("bags_criteo", fields.ragged_bags, CRITEO),
+    ),
+    # Other architectures, and the other exporter.
+    "variants": (
+        _deepctr("deepfm_dynamo", "DeepFM", dynamo=True),
+        _deepctr("pnn", "PNN"),
+        _deepctr("afm", "AFM"),
+        _deepctr("difm", "DIFM"),
+        _deepctr("ple", "PLE"),
+        _rechub("rechub_dcn_v2", fields.packed, architecture="DCNv2"),
+        _rechub("rechub_din", fields.with_history, architecture="DIN"),
+        _rechub("rechub_dssm", fields.with_history, architecture="DSSM"),
+        _rechub("rechub_mmoe_dynamo", fields.separate, architecture="MMOE", dynamo=True),
+        Model("keras_separate", _batches(fields.separate, SMALL), "keras_tabular:build_separate"),
+        _bags("bags_dynamo", fields.ragged_bags, dynamo=True),
+        _bags("bags_fixed", fields.fixed_bags, mode="mean"),
+        _bags("bags_jagged", fields.jagged_bags, mode="mean"),
+        Model("bands_dynamo", _batches(fields.spectrum), "bands:build", {"dynamo": True}),
+    ),
+    # Images, text and speech, where splits are a small part of the time.
+    "general": (
+        Model("distilgpt2", {"64 tokens": partial(_prompt, 64)}, "distilgpt2:build"),
+        Model("piper", {"40 phonemes": partial(_sentence, 40)}, "piper:build"),
+        Model("detector", {"640x640": partial(_image, 640)}, "detector:build"),
+        Model("shufflenet", {"224x224": partial(_image, 224)}, "shufflenet:build"),
+        Model("ghostnet", {"224x224": partial(_image, 224)}, "ghostnet:build"),
+    ),
+    "ours": (
+        Model("recommender", _batches(_features), "recommender:build"),
+        Model("recommender_elementwise", _batches(_features), "recommender:build_elementwise"),
+    ),
 }
+MODELS = {model.name: model for group in GROUPS.values() for model in group}
+
+
+def chosen(name: str) -> tuple[Model, ...]:
+    """Give the model or the group of that name."""
+    if name not in GROUPS and name not in MODELS:
+        raise ValueError(f"no model is named {name}; choose from {', '.join([*GROUPS, *MODELS])}")
+    return GROUPS[name] if name in GROUPS else (MODELS[name],)

@@ -47,7 +47,7 @@ def test_catalogue_imports_no_framework():
 def test_unknown_name_is_a_wrong_call():
     result = python("-m", "models", "resnet")
     assert result.returncode == 2
-    assert "no model is named resnet; choose from distilgpt2" in result.stderr
+    assert "no model is named resnet; choose from fields" in result.stderr
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -63,7 +63,7 @@ def test_recommender_has_300_narrow_fields_at_three_batch_sizes():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", EXPECTED)
 def test_model_holds_its_splits_and_runs_repeatably(name):
     path = built(name)
     splits, shape = EXPECTED[name]
