@@ -3,17 +3,20 @@
 import dataclasses
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from splitv_onnx import files
-from splitv_onnx.runtime import sessions
+from splitv_onnx.runtime import running, sessions
 from splitv_onnx.runtime.installed import quiet_options
+from splitv_onnx.runtime.running import Feeds
 
 _T = TypeVar("_T")
 _EVENT = re.compile(
-    r'"dur" :(?P<duration>\d+),.*?"name" :"(?P<node>.*)_kernel_time","args" : '
+    r'"dur" :(?P<duration>\d+),"ts" :(?P<start>\d+),.*?'
+    r'"name" :"(?P<node>.*)_kernel_time","args" : '
     r'(?=.*"op_name" : "(?P<op_type>[^"]*)")(?=.*"provider" : "(?P<provider>[^"]*)")',
     re.DOTALL,
 )
@@ -25,6 +28,7 @@ class KernelCall:
     op_type: str
     provider: str
     microseconds: int
+    """Without the calls that it made itself, as a Loop does."""
 
 
 def profile(
@@ -49,8 +53,34 @@ def profile(
 def _calls(trace: str) -> list[KernelCall]:
     # Older versions do not escape node names, so the trace is not always JSON.
     events = (_EVENT.search(event) for event in trace.split('\n{"cat" : '))
-    return [
-        KernelCall(event["node"], event["op_type"], event["provider"], int(event["duration"]))
-        for event in events
-        if event
-    ]
+    calls: list[KernelCall] = []
+    outermost: list[tuple[int, int]] = []
+    for event in filter(None, events):
+        start, duration, inner = int(event["start"]), int(event["duration"]), 0
+        # A call is recorded when it ends, so those that it made come just before it.
+        while outermost and outermost[-1][0] > start:
+            inner += outermost.pop()[1]
+        outermost.append((start, duration))
+        own = max(0, duration - inner)
+        calls.append(KernelCall(event["node"], event["op_type"], event["provider"], own))
+    return calls
+
+
+def shares_by_op_type(
+    model: files.ModelSource,
+    providers: Sequence[str],
+    feeds: Feeds,
+    runs: int,
+    threads: int | None = None,
+) -> dict[str, float]:
+    """Give each op type's share of the time in kernels, largest first, after one cold run."""
+
+    def work(session: Any) -> None:
+        for _ in range(1 + runs):
+            running.run(session, feeds)
+
+    calls = profile(model, providers, work, threads)[1]
+    times = Counter[str]()
+    for call in calls[len(calls) // (1 + runs) :]:
+        times[call.op_type] += call.microseconds
+    return {op_type: spent / max(1, times.total()) for op_type, spent in times.most_common()}

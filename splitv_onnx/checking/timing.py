@@ -1,8 +1,10 @@
 """Timing sessions against each other on a noisy machine."""
 
 import dataclasses
+import math
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,14 @@ from splitv_onnx.runtime import running, sessions
 from splitv_onnx.runtime.installed import quiet_options
 from splitv_onnx.runtime.running import Feeds
 
+Clock = Callable[[], float]
+
+ONE_THREAD_CLOCK: Clock = time.perf_counter if sys.platform == "win32" else time.thread_time
+"""Stops while other programs have the core. On Windows that clock ticks too rarely to use."""
+
 _FEWEST_ROUNDS = 9
 _SHORTEST_SAMPLE = 2e-3
+_LONGEST_WARMED_RUN = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +37,12 @@ class Spread:
         return cls(*(float(value) for value in np.percentile(samples, [25, 50, 75])))
 
 
+def noise_of(ratios: Any) -> float:
+    """Give how far the median may be off, as a share of it: a box plot's notch, about 95%."""
+    spread = Spread.of(ratios)
+    return 1.57 * (spread.high - spread.low) / math.sqrt(len(ratios)) / spread.median
+
+
 def timed_session(
     model: files.ModelSource,
     providers: Sequence[str] | None = None,
@@ -41,25 +55,43 @@ def timed_session(
     return sessions.open_session(model, providers, options, with_library=with_library)
 
 
-def interleave(contenders: Sequence[Any], feeds: Feeds, seconds: float) -> Any:
+def interleave(
+    contenders: Sequence[Any],
+    feeds: Feeds,
+    seconds: float,
+    *,
+    clock: Clock = time.perf_counter,
+    fewest_rounds: int = _FEWEST_ROUNDS,
+) -> Any:
     """Give seconds per run, one row a session and one column a round, in shuffled turns.
 
     Compare rows round by round: a slow spell of the machine then hits both sides of a ratio.
     """
-    runs = [running.runner(session, feeds) for session in contenders]
-    for run in (*runs, *runs):
-        start = time.perf_counter()
-        run()
-    repeats = max(1, round(_SHORTEST_SAMPLE / (time.perf_counter() - start)))
+    samplers = [_sampler(running.runner(session, feeds), clock) for session in contenders]
     order = np.random.default_rng(0)
     rounds: list[Any] = []
-    deadline = time.perf_counter() + seconds
-    while len(rounds) < _FEWEST_ROUNDS or time.perf_counter() < deadline:
-        rounds.append(np.empty(len(runs)))
-        for index in order.permutation(len(runs)):
-            runs[index]()  # Brings this model's weights back into the cache.
-            start = time.perf_counter()
-            for _ in range(repeats):
-                runs[index]()
-            rounds[-1][index] = (time.perf_counter() - start) / repeats
+    deadline = clock() + seconds
+    while len(rounds) < fewest_rounds or clock() < deadline:
+        rounds.append(np.empty(len(samplers)))
+        for index in order.permutation(len(samplers)):
+            rounds[-1][index] = samplers[index]()
     return np.array(rounds).T
+
+
+def _sampler(run: Callable[[], object], clock: Clock) -> Callable[[], float]:
+    run()
+    once = _seconds_per_run(run, 1, clock)
+
+    def sample() -> float:
+        if once < _LONGEST_WARMED_RUN:
+            run()  # Brings this model's weights back into the cache.
+        return _seconds_per_run(run, max(1, round(_SHORTEST_SAMPLE / max(once, 1e-6))), clock)
+
+    return sample
+
+
+def _seconds_per_run(run: Callable[[], object], repeats: int, clock: Clock) -> float:
+    start = clock()
+    for _ in range(repeats):
+        run()
+    return max(clock() - start, 1e-9) / repeats

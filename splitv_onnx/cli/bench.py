@@ -9,19 +9,22 @@ from splitv_onnx import files, progress
 from splitv_onnx.checking import timing, trials
 from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.comparison import difference
-from splitv_onnx.checking.profiling import profile
+from splitv_onnx.checking.profiling import shares_by_op_type
 from splitv_onnx.checking.timing import Spread
 from splitv_onnx.checking.tolerance import tolerance_for
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.errors import UsageError, VerificationError
 from splitv_onnx.graph.domains import OP_TYPE
+from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.converting import ConvertPass
 from splitv_onnx.runtime import library, running
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.text import table
 
-_PROFILED_RUNS = 5
+_PROFILED_SECONDS = 0.02
+_MOST_PROFILED_RUNS = 20
+_MOST_OP_TYPES = 8
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +56,10 @@ def execute(options: argparse.Namespace) -> int:
             raise VerificationError(f"the kernel's outputs differ: {problem}")
         samples = timing.interleave(opened, feeds, options.seconds)
         del opened
-        shares = [_split_share(m, providers, options.threads, feeds) for m in (first, second)]
+        profiles = [
+            _profiled(model, options, feeds, Spread.of(row).median)
+            for model, row in zip((first, second), samples, strict=False)
+        ]
     report = {
         "inputs": running.describe(feeds),
         "provider": options.provider,
@@ -61,8 +67,8 @@ def execute(options: argparse.Namespace) -> int:
         "rounds": samples.shape[1],
         "outputs_agree": None if analysed.is_random else problem is None,
         "models": [
-            {"name": name, "milliseconds": _quartiles(1e3 * row), "split_share": share}
-            for (name, _), row, share in zip(contenders, samples, shares, strict=False)
+            {"name": name, "milliseconds": _quartiles(1e3 * row), **shares}
+            for (name, _), row, shares in zip(contenders, samples, profiles, strict=False)
         ],
         "speedup": _quartiles(samples[0] / samples[1]),
         "noise": _quartiles(samples[0] / samples[2]),
@@ -93,23 +99,38 @@ def _disagreement(expected: dict[str, Any], session: Any, feeds: Feeds) -> str |
     return difference(list(expected.values()), list(actual.values()), tolerance_for(is_exact=False))
 
 
-def _split_share(
-    model: files.ModelSource, providers: list[str], threads: int | None, feeds: Feeds
-) -> float:
-    """Give the share of kernel time spent in splits, leaving out each node's first, cold call."""
-
-    def work(session: Any) -> None:
-        for _ in range(1 + _PROFILED_RUNS):
-            running.run(session, feeds)
-
-    calls = profile(model, providers, work, threads)[1]
-    warm = calls[len(calls) // (1 + _PROFILED_RUNS) :]
-    in_splits = sum(call.microseconds for call in warm if call.op_type in ("Split", OP_TYPE))
-    return in_splits / max(1, sum(call.microseconds for call in warm))
+def _profiled(
+    model: files.ModelSource, options: argparse.Namespace, feeds: Feeds, seconds_a_run: float
+) -> dict[str, Any]:
+    runs = max(1, min(_MOST_PROFILED_RUNS, int(_PROFILED_SECONDS / seconds_a_run)))
+    providers = [inputs.PROVIDERS[options.provider]]
+    shares = shares_by_op_type(model, providers, feeds, runs, options.threads)
+    moving = {*ops_with(Trait.MOVES_DATA), OP_TYPE, "SplitGather"}
+    return {
+        "split_share": shares.get("Split", 0.0) + shares.get(OP_TYPE, 0.0),
+        "movement_share": sum(share for op_type, share in shares.items() if op_type in moving),
+        "op_shares": shares,
+    }
 
 
 def _quartiles(samples: Any) -> dict[str, float]:
     return dataclasses.asdict(Spread.of(samples))
+
+
+def _op_type_rows(models: list[dict[str, Any]]) -> list[list[str]]:
+    """Show the op types that lead in either model, with their shares of its median time."""
+
+    def cell(model: dict[str, Any], op_types: set[str]) -> str:
+        shares = [share for name, share in model["op_shares"].items() if name in op_types]
+        milliseconds = sum(shares) * model["milliseconds"]["median"]
+        return f"{sum(shares):6.1%}  {milliseconds:.3g} ms" if shares else ""
+
+    leading = {name: None for m in models for name in list(m["op_shares"])[:_MOST_OP_TYPES]}
+    lines = {name: {name} for name in leading}
+    if others := {name for model in models for name in model["op_shares"]} - set(leading):
+        lines["others"] = others
+    rows = [[label, *(cell(model, names) for model in models)] for label, names in lines.items()]
+    return [["time by op type", *(model["name"] for model in models)], *rows]
 
 
 def _show(report: dict[str, Any], problem: str | None) -> None:
@@ -117,12 +138,14 @@ def _show(report: dict[str, Any], problem: str | None) -> None:
         return f"{spread['low']:.4g} to {spread['high']:.4g}"
 
     say(f"{report['inputs']}, {report['rounds']} interleaved rounds")
-    rows = [("", "median ms", "middle half", "time in splits")]
+    rows: list[tuple[str, ...]] = [
+        ("", "median ms", "middle half", "time in splits", "moving data")
+    ]
     for model in report["models"]:
         spread = model["milliseconds"]
-        share = f"{model['split_share']:.1%}"
-        rows.append((model["name"], f"{spread['median']:.4g}", middle_half(spread), share))
-    print(table(rows))
+        shares = (f"{model[key]:.1%}" for key in ("split_share", "movement_share"))
+        rows.append((model["name"], f"{spread['median']:.4g}", middle_half(spread), *shares))
+    print(table(rows), table(_op_type_rows(report["models"])), "", sep="\n\n", end="")
     speedup, noise = report["speedup"], report["noise"]
     is_noise = noise["low"] <= speedup["median"] <= noise["high"]
     say(

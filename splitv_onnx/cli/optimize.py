@@ -34,5 +34,5 @@ def execute(options: argparse.Namespace) -> int:
     with progress.step("optimizing"):
         result = step(model)
     print(step.report)
-    rewriting.verify_and_save(result, options, (arrays, shapes))
+    rewriting.verify_and_save(result, options, (arrays, shapes), is_timed=True)
     return 0

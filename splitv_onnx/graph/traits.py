@@ -25,6 +25,8 @@ class Trait(enum.Flag):
     """Gives the same elements in the same order."""
     COPIES = enum.auto()
     """Only moves data."""
+    REARRANGES = enum.auto()
+    """Only moves or repeats data too, but is not counted in the bytes that a model copies."""
     SUMS = enum.auto()
     """Sums products, in an order that depends on its shapes."""
     APPROXIMATE = enum.auto()
@@ -37,6 +39,7 @@ class Trait(enum.Flag):
     """Its result's shape depends on the values of its further inputs."""
 
     ELEMENTWISE = UNARY | BINARY | PARAMETRIC
+    MOVES_DATA = RESHAPES | COPIES | REARRANGES
 
 
 _T = Trait
@@ -60,7 +63,11 @@ _TABLE = {
     "Reshape": _T.RESHAPES | _T.TAKES_SHAPE,
     "Concat Gather Transpose": _T.COPIES,
     "Slice": _T.COPIES | _T.TAKES_SHAPE,
-    "Expand Split": _T.TAKES_SHAPE,
+    "Expand Split": _T.REARRANGES | _T.TAKES_SHAPE,
+    "Compress DepthToSpace Flatten GatherElements GatherND Pad SpaceToDepth Tile": _T.REARRANGES,
+    "ConcatFromSequence SequenceAt SequenceConstruct SequenceInsert SplitToSequence": _T.REARRANGES,
+    # onnxruntime adds these, between layouts and between devices.
+    "MemcpyFromHost MemcpyToHost ReorderInput ReorderOutput": _T.REARRANGES,
     "Conv Gemm MatMul": _T.SUMS,
     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": _T.DRAWS,
 }
