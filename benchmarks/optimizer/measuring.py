@@ -1,0 +1,105 @@
+"""Optimizing a model in each way, checking the results, and timing them in shuffled turns."""
+
+import contextlib
+import dataclasses
+import io
+import tempfile
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.optimizer import peers
+from benchmarks.optimizer.subjects import Subject
+from models.fields import Feeds
+from splitv_onnx import cli
+from splitv_onnx.checking import timing
+from splitv_onnx.checking.comparison import difference
+from splitv_onnx.runtime import library, running
+
+STANDARD, NO_SHAPE, CUSTOM, TWO_THREADS = OURS = ("standard", "no-shape", "custom", "two-threads")
+ORIGINAL, ITSELF = "original", "itself"
+_TOLERANCE = 1e-3
+_FEWEST_ROUNDS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    milliseconds: float
+    speed: float
+    """Over the original: the median of the rounds' ratios."""
+    noise: float
+    wrong: str | None
+    """How its outputs differ from the original's."""
+
+
+@dataclasses.dataclass
+class Result:
+    group: str
+    name: str
+    cases: dict[str, dict[str, Figure]] = dataclasses.field(default_factory=dict)
+    command_seconds: float | None = None
+    """What `optimize` took without `--shape`, verification and the short timing included."""
+
+
+def measure(
+    subject: Subject, contenders: Collection[str], seconds: float, options: Sequence[str]
+) -> Result:
+    result = Result(subject.group, subject.name)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def ours(name: str, *words: str) -> Path:
+            return _optimized(subject.path, Path(folder, f"{name}.onnx"), [*words, *options])
+
+        for_all = {ORIGINAL: subject.path, ITSELF: subject.path}
+        if NO_SHAPE in contenders:
+            start = time.perf_counter()
+            for_all[NO_SHAPE] = ours(NO_SHAPE, "--target", STANDARD)
+            result.command_seconds = time.perf_counter() - start
+        for case, make_feeds in subject.cases.items():
+            feeds = make_feeds()
+            models = for_all | {
+                peer: peers.result(peer, subject.path, feeds)
+                for peer in peers.NAMES
+                if peer in contenders
+            }
+            for target in (STANDARD, CUSTOM):
+                if target in contenders or (target == CUSTOM and TWO_THREADS in contenders):
+                    shapes = peers.shape_options(feeds)
+                    models[target] = ours(target, "--target", target, "--no-verify", *shapes)
+            result.cases[case] = _compared(models, feeds, seconds, threads=1)
+            if TWO_THREADS in contenders:
+                pair = {ORIGINAL: subject.path, CUSTOM: models[CUSTOM]}
+                result.cases[case][TWO_THREADS] = _compared(pair, feeds, seconds / 4, 2)[CUSTOM]
+    return result
+
+
+def _optimized(source: Path, output: Path, options: Sequence[str]) -> Path:
+    with contextlib.redirect_stdout(io.StringIO()):
+        if cli.main(["optimize", str(source), "-o", str(output), *options]):
+            raise SystemExit(f"optimize failed on {source}")
+    return output
+
+
+def _compared(
+    models: dict[str, Path], feeds: Feeds, seconds: float, threads: int
+) -> dict[str, Figure]:
+    if CUSTOM in models:
+        library.get_library_path()  # Without it, the fallback would be timed in its name.
+    sessions = [
+        timing.timed_session(path, threads=threads, with_library=name == CUSTOM)
+        for name, path in models.items()
+    ]
+    outputs = [list(running.run(session, feeds).values()) for session in sessions]
+    clock = timing.ONE_THREAD_CLOCK if threads == 1 else time.perf_counter
+    samples = timing.interleave(sessions, feeds, seconds, clock=clock, fewest_rounds=_FEWEST_ROUNDS)
+    return {
+        name: Figure(
+            1e3 * float(np.median(times)),
+            float(np.median(samples[0] / times)),
+            timing.noise_of(samples[0] / times),
+            difference(outputs[0], output, _TOLERANCE),
+        )
+        for name, times, output in zip(models, samples, outputs, strict=True)
+    }
