@@ -17,7 +17,8 @@ from splitv_onnx.passes.converting import ConvertPass, check_opset
 from splitv_onnx.spec import Dim
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.record import Sizes, Spelling, Split
-from splitv_onnx.targets import emitting
+from splitv_onnx.splits.writing import write
+from splitv_onnx.targets import emitting, portability
 
 DEFAULT_OPSET = 18
 
@@ -74,9 +75,10 @@ class SplitV(spec.SplitSpec):
     ) -> list[onnx.NodeProto]:
         """Make the nodes, constants included, for a graph built with `onnx.helper`.
 
-        `standard` nodes need nothing else. With another target, pass the finished model through
-        `convert`, which adds the function and the import. `sizes_input` names an int64 tensor
-        that gives the sizes at run time. Inner values are named after `name` or the first output.
+        `standard` and `portable` nodes need nothing else. With another target, pass the finished
+        model through `convert`, which adds the function and the import. `sizes_input` names an
+        int64 tensor that gives the sizes at run time.
+        Inner values are named after `name` or the first output.
         `shape` and `dtype` describe the input; where they are known the nodes can be simpler.
         """
         chosen, opset = emitting.as_target(target), check_opset(opset)
@@ -91,7 +93,12 @@ class SplitV(spec.SplitSpec):
         pieces = tuple(ir.val(output) for output in outputs)
         split = Split(ir.node("", []), data, self.split_dim, sizes, pieces, Spelling.PENDING)
         is_custom = bool(emitting.choose_custom([split], chosen))
-        emitting.write(b, split, emitting.spelling_for(split, opset, is_custom)).name = name
+        spelling = emitting.spelling_for(split, opset, chosen, is_custom)
+        write(b, split, spelling).name = name
+        if chosen is emitting.Target.PORTABLE:
+            portability.warn_of_limits(
+                [(f"SplitV '{name}'", portability.limit_of(split, spelling))]
+            )
         return [ir.serde.serialize_node(node) for node in b.nodes]
 
     def _check_count(self) -> None:

@@ -18,6 +18,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def some_of(names: Sequence[str], limit: int = 5) -> str:
+    """List the first few names, and count the others."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
 def table(rows: Sequence[Sequence[object]]) -> str:
     """Align cells in columns."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -96,5 +96,6 @@ def add_output(parser: argparse.ArgumentParser) -> None:
         choices=[target.value for target in Target],
         default=Target.AUTO.value,
         help="auto (default): Split where sizes are known, else SplitV; "
-        "standard: only standard ops; custom: SplitV throughout",
+        "standard: only standard ops; portable: for runtimes other than onnxruntime; "
+        "custom: SplitV throughout",
     )

@@ -17,7 +17,8 @@ from splitv_onnx.runtime.installed import newest_opset
 from splitv_onnx.shapes.inference import infer
 from splitv_onnx.spec import as_integer
 from splitv_onnx.splits import lowering
-from splitv_onnx.targets import emitting
+from splitv_onnx.splits.record import Spelling
+from splitv_onnx.targets import changes, emitting
 from splitv_onnx.text import counted
 
 logger = logging.getLogger("splitv_onnx")
@@ -49,21 +50,32 @@ class ConvertPass(RewritePass):
     def call(self, model: ir.Model) -> RewriteResult:
         self.changes = []
         is_moving = self._opset not in (None, standard_opset(model.opset_imports))
+        before = changes.Snapshot.of(model)
         with ir_versions.constants_apart_from_inputs(model):
             inlined = emitting.take_out_fused(
                 model, self._target, self._opset if is_moving else None
             )
             if inlined:
                 self.changes.append(f"wrote {counted(len(inlined), 'fused node')} in standard ops")
+            self.changes += emitting.take_out_functions(model, self._target)
+            is_portable = self._target is emitting.Target.PORTABLE
+            keeps_slices = self._target is None or (is_portable and not is_moving)
+            if not keeps_slices and (count := emitting.restore_sliced(model)):
+                self.changes.append(f"read {counted(count, 'split')} back from portable Slices")
             mended = repair(model)
             found = mended.found
             self.changes += mended.changes
             custom = emitting.choose_custom([split for split, _ in found], self._target)
+            newcomers = [
+                (split, scope)
+                for split, scope in found
+                if split.node in custom and split.spelling is not Spelling.CUSTOM
+            ]
+            reasons = changes.why_custom(newcomers, self._target)
             if is_moving:
                 found, custom = self._move(model, found, custom)
-            rewritten = emitting.emit(model, found, self._target, custom)
-        if rewritten:
-            self.changes.append(f"rewrote {rewritten:,} of {counted(len(found), 'split')}")
+            self.changes += emitting.emit(model, found, self._target, custom) + reasons
+        self.changes += before.side_effects(model, is_rewritten=bool(self.changes))
         for change in self.changes:
             logger.info("%s", change)
         # Another opset may mean another kernel for an op, which may round otherwise.

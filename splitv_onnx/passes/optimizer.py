@@ -72,6 +72,7 @@ class OptimizePass(RewritePass):
             rules = tuple(rule for rule in RULES if rule.name not in self._skip)
             recipe = Recipe(rules, complete_shapes(model, self._shapes), self._target_for(model))
             inlined = emitting.take_out_fused(model, self._target)
+            report.notes += emitting.take_out_functions(model, self._target)
             mended = repair(model)
             found = mended.found
             report.notes += mended.changes
@@ -115,7 +116,7 @@ class OptimizePass(RewritePass):
             custom -= _kept_from_kernel(model, found, custom, report)
         elif target is None and was_custom:
             custom |= {split.node for split, _ in found if split.spelling is Spelling.PENDING}
-        changed |= emitting.emit(model, found, target, custom) > 0
+        changed |= bool(emitting.emit(model, found, target, custom))
         report.after = Cost.of(model)
         return changed
 

@@ -61,6 +61,14 @@ def plan(split: Split) -> Plan:
     return Plan(tuple(known), count, pieces)
 
 
+def reason_to_stay(split: Split) -> str | None:
+    try:
+        plan(split)
+    except StaysSequence as reason:
+        return str(reason)
+    return None
+
+
 def _positions(sequence: ir.Value) -> dict[ir.Node, int]:
     positions = {}
     for reader in sequence.consumers():
@@ -126,7 +134,7 @@ def replace_sequence(split: Split, how: Plan, editor: Editor) -> None:
         direct = {i: r for r, i in how.pieces.items() if r.graph is split.node.graph}
         for index, reader in direct.items():
             pieces[index] = reader.outputs[0]
-    inherit(add_split(b, split.data, split.axis, how.sizes, pieces), split.node)
+    inherit(add_split(b, split.data, split.axis, how.sizes, pieces, is_resolved=True), split.node)
     editor.insert(b, split.node)
     for reader, index in how.pieces.items():
         if direct.get(index) is not reader:

@@ -123,6 +123,7 @@ def _flag_unresolved_rest(model: ir.Model, split: Split) -> None:
     if is_likely or _lists_rest(split.sizes):
         cause = "its run-time sizes may hold a -1, on which Split fails"
         split.mend("run-time-rest", cause, "convert resolves the -1 at run time")
+        split.is_resolved = False
 
 
 def _lists_rest(sizes: ir.Value) -> bool:

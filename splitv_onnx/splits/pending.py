@@ -20,8 +20,15 @@ def pending_attributes(axis: int, sizes: Sizes) -> dict[str, Any]:
 
 
 def add_split(
-    b: Builder, data: ir.Value, axis: int, sizes: Sizes, outputs: Sequence[ir.Value]
+    b: Builder,
+    data: ir.Value,
+    axis: int,
+    sizes: Sizes,
+    outputs: Sequence[ir.Value],
+    is_resolved: bool = False,
 ) -> ir.Node:
     inputs = [data, sizes] if isinstance(sizes, ir.Value) else [data]
     attributes = pending_attributes(axis, sizes)
+    if is_resolved and isinstance(sizes, ir.Value):
+        attributes["is_resolved"] = 1
     return b.node(OP_TYPE, inputs, outputs, domain=PENDING_DOMAIN, **attributes)

@@ -82,6 +82,7 @@ def _read_standard(split: Split, opset: int) -> Split:
         split.sizes = Parts.LAST_SMALLER
     if problem := _breach_of_schema(node, opset):
         split.mend("invalid-node", f"Split at opset {opset} {problem}", _REWRITE)
+    split.is_resolved = not problem
     if isinstance(split.sizes, tuple):
         _recover_rest(split, split.sizes)
     return split
@@ -129,6 +130,7 @@ def _read_splitv(split: Split, scope: Scope, opset: int) -> None:
         split.sizes = Parts[attributes["parts"].as_string()]
     else:
         split.refuse("malformed", "it has no size_splits", REEXPORT)
+    split.is_resolved = split.spelling is Spelling.PENDING and "is_resolved" in attributes
     count = attributes.get_int("num_split")
     if count not in (None, len(node.outputs)):
         cause = f"num_split is {count}, but the node has {len(node.outputs)} outputs"

@@ -28,6 +28,8 @@ class Spelling(enum.Enum):
     FOREIGN = "foreign SplitV"
     SEQUENCE = "SplitToSequence"
     PENDING = "pending"
+    SLICES = "Slices"
+    """Written for the target `portable`. No record is read from it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Split:
     outputs: tuple[ir.Value, ...]
     spelling: Spelling
     faults: list[Fault] = dataclasses.field(default_factory=list)
+    is_resolved: bool = False
+    """Whether run-time sizes are free of -1, as those of a valid Split have to be."""
 
     def mend(self, code: str, cause: str, cure: str) -> None:
         self.faults.append(Fault(code, cause, cure, repairable=True))

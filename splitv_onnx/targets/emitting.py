@@ -1,4 +1,4 @@
-"""Choosing each split's spelling for a target, and writing it."""
+"""Choosing each split's spelling for a target, and bringing the model into line with it."""
 
 import enum
 from collections import Counter
@@ -10,23 +10,25 @@ from splitv_onnx.domain import fallbacks, split_v
 from splitv_onnx.domain.table import op_of
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.graph import facts, ir_versions
-from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.domains import DOMAIN, OP_TYPE
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.imports import drop_imports
 from splitv_onnx.graph.integers import may_hold_rest
-from splitv_onnx.graph.walking import Scope
+from splitv_onnx.graph.walking import Scope, scopes
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found, describe
-from splitv_onnx.splits import lowering
+from splitv_onnx.splits import lowering, slicing
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.reading import resolved_sizes
 from splitv_onnx.splits.record import Parts, Sizes, Spelling, Split
+from splitv_onnx.splits.writing import rewrite
+from splitv_onnx.targets import inlining, portability
+from splitv_onnx.text import counted
 
 
 class Target(enum.StrEnum):
     AUTO = "auto"
     STANDARD = "standard"
+    PORTABLE = "portable"
     CUSTOM = "custom"
 
 
@@ -52,7 +54,7 @@ def choose_custom(splits: list[Split], target: Target | None) -> set[ir.Node]:
     splits = [split for split in splits if split_v.kernel_takes(facts.dtype_of(split.data))]
     if target is Target.CUSTOM:
         return {split.node for split in splits}
-    if target is Target.STANDARD:
+    if target is not Target.AUTO:
         return set()
     # A function has one output count, and older runtimes abort on overloads. So one count gets
     # SplitV, and the others get standard nodes.
@@ -62,53 +64,84 @@ def choose_custom(splits: list[Split], target: Target | None) -> set[ir.Node]:
     return {split.node for split in splits if len(split.outputs) == chosen}
 
 
-def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.Node]) -> int:
-    """Rewrite the splits that are faulty or spelled otherwise than wanted; return how many."""
-    found = [(split, scope) for split, scope in found if split.spelling is not Spelling.SEQUENCE]
-    # onnxruntime merges sizeless Splits whatever their output counts, even on tensors that only
-    # its other rewrites make equal. So they stay sizeless only while all have one count.
-    sizeless = [split for split, _ in found if split.sizes is Parts.EQUAL]
-    spell_out_static = len({len(split.outputs) for split in sizeless}) > 1
-    spell_out_dynamic = len({len(s.outputs) for s in sizeless if resolved_sizes(s) is s.sizes}) > 1
-    rewritten = 0
-    measured = []
-    with Editor(model) as editor:
-        for split, scope in found:
-            b = editor.builder(split.node)
-            is_custom = split.node in custom
-            spelling = spelling_for(split, b.opset, is_custom, avoid_sizeless=spell_out_dynamic)
-            is_risky = split.sizes is Parts.EQUAL and resolved_sizes(split) is not split.sizes
-            _check_writable(split, scope, b.opset, is_custom and target is not Target.AUTO)
-            if split.faults or spelling is not split.spelling or (is_risky and spell_out_static):
-                _rewrite(split, spelling, b, editor)
-                rewritten += 1
-            if spelling is not Spelling.SPLIT and _is_dynamic(split):
-                measured.append(split.data)
-            if not scope.in_function:
-                for value in split.outputs:
-                    facts.declare(value)
-    facts.undeclare_doubtful(measured)
-    drop_imports(model, {split.node.domain for split, _ in found})
-    fallbacks.attach(model)
-    return rewritten
-
-
-def _is_dynamic(split: Split) -> bool:
-    return not (
-        isinstance(split.axis, int) and isinstance(facts.dim_of(split.data, split.axis), int)
-    )
-
-
 def spelling_for(
-    split: Split, opset: int, is_custom: bool, avoid_sizeless: bool = False
+    split: Split, opset: int, target: Target | None, is_custom: bool, avoid_sizeless: bool = False
 ) -> Spelling:
     if is_custom:
         return Spelling.CUSTOM
     sizes = resolved_sizes(split)
     if avoid_sizeless and sizes is Parts.EQUAL and opset < lowering.NUM_OUTPUTS:
         return Spelling.EXPANDED
-    is_plain = lowering.has_plain_form(sizes, opset) and not needs_resolving(sizes)
+    is_open = needs_resolving(sizes)
+    if is_open and target is Target.PORTABLE:
+        if isinstance(sizes, tuple):
+            return Spelling.SLICES
+        is_open = not split.is_resolved
+    is_plain = lowering.has_plain_form(sizes, opset) and not is_open
     return Spelling.SPLIT if is_plain else Spelling.EXPANDED
+
+
+def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.Node]) -> list[str]:
+    """Rewrite the splits that are faulty or spelled otherwise than wanted, and say what changed."""
+    if target is Target.PORTABLE:
+        portability.check_sequences(model, found)
+    found = [(split, scope) for split, scope in found if split.spelling is not Spelling.SEQUENCE]
+    # onnxruntime merges sizeless Splits whatever their output counts, even on tensors that only
+    # its other rewrites make equal. So they stay sizeless only while all have one count.
+    sizeless = [split for split, _ in found if split.sizes is Parts.EQUAL]
+    spell_out_static = len({len(split.outputs) for split in sizeless}) > 1
+    spell_out_dynamic = len({len(s.outputs) for s in sizeless if resolved_sizes(s) is s.sizes}) > 1
+    written: Counter[Spelling] = Counter()
+    measured, limits = [], []
+    with Editor(model) as editor:
+        for split, scope in found:
+            opset, is_custom = editor.builder(split.node).opset, split.node in custom
+            spelling = spelling_for(split, opset, target, is_custom, spell_out_dynamic)
+            _check_writable(split, scope, opset, is_custom and target is not Target.AUTO)
+            is_implicit = spell_out_static and split.sizes is Parts.EQUAL
+            if target is Target.PORTABLE:
+                is_implicit = not _lists_sizes(split)
+                limits.append((describe(split, scope), portability.limit_of(split, spelling)))
+            is_rewritten = bool(split.faults) or spelling is not split.spelling
+            is_rewritten |= is_implicit and isinstance(resolved_sizes(split), tuple)
+            if is_rewritten:
+                rewrite(split, spelling, editor)
+                written[spelling] += 1
+            if spelling is not Spelling.SPLIT and _is_dynamic(split):
+                measured.append(split.data)
+            # onnx's inference finds the pieces of a plain Split only on a static axis.
+            if not scope.in_function and (is_rewritten or _is_dynamic(split)):
+                for value in split.outputs:
+                    facts.declare(value)
+    facts.undeclare_doubtful(measured)
+    drop_imports(model, {split.node.domain for split, _ in found})
+    fallbacks.attach(model)
+    portability.warn_of_limits(limits)
+    changes = [
+        f"rewrote {count:,} of {counted(len(found), 'split')} as {spelling.value}"
+        + " with explicit sizes" * (spelling is Spelling.SPLIT and target is Target.PORTABLE)
+        for spelling, count in written.items()
+    ]
+    if count := inlining.inline_callers_of_overloads(model):
+        fallbacks.attach(model)
+        changes.append(
+            f"inlined {counted(count, 'function')}: onnxruntime finds no overload inside one"
+        )
+    return changes
+
+
+def _lists_sizes(split: Split) -> bool:
+    """Tell whether the node holds its sizes as numbers, with nothing left to work out."""
+    given = split.node.inputs[1] if len(split.node.inputs) > 1 else None
+    return not isinstance(split.sizes, Parts) and (
+        given is None or facts.stored_tensor(given) is not None
+    )
+
+
+def _is_dynamic(split: Split) -> bool:
+    return not (
+        isinstance(split.axis, int) and isinstance(facts.dim_of(split.data, split.axis), int)
+    )
 
 
 def _check_writable(split: Split, scope: Scope, opset: int, may_need_kernel: bool) -> None:
@@ -125,48 +158,33 @@ def _check_writable(split: Split, scope: Scope, opset: int, may_need_kernel: boo
         raise ModelError(f"{describe(split, scope)}: {cause}; {cure}")
 
 
-def write(b: Builder, split: Split, spelling: Spelling) -> ir.Node:
-    """Add the nodes of one spelling, and return the one that stands for the split."""
-    data, axis, outputs = split.data, split.axis, split.outputs
-    assert isinstance(axis, int)
-    sizes = resolved_sizes(split)
-    if spelling in (Spelling.CUSTOM, Spelling.PENDING) and isinstance(split.sizes, tuple):
-        sizes = split.sizes  # A -1 costs these nothing, and survives a later change of shape.
-    if b.opset < 11:
-        axis = facts.front_axis(data, axis)  # These opsets do not define negative axes.
-    if isinstance(sizes, ir.Value) and facts.dtype_of(sizes) not in (None, ir.DataType.INT64):
-        sizes = b.op("Cast", sizes, to=ir.DataType.INT64)
-    if spelling is Spelling.PENDING:
-        return add_split(b, data, axis, sizes, outputs)
-    if spelling is Spelling.SPLIT:
-        return lowering.plain_split(b, data, axis, sizes, outputs)
-    if spelling is Spelling.EXPANDED:
-        return lowering.expanded_split(b, data, axis, sizes, outputs)
-    if isinstance(sizes, Parts):
-        sizes = lowering.part_sizes_tensor(b, data, axis, sizes, len(outputs))
-    elif isinstance(sizes, tuple):
-        sizes = b.integers(sizes, "sizes")
-    return b.node(
-        OP_TYPE, [data, sizes], outputs, domain=DOMAIN, split_dim=axis, num_split=len(outputs)
-    )
-
-
-def _rewrite(split: Split, spelling: Spelling, b: Builder, editor: Editor) -> None:
-    old = [split.node, *filter(None, (value.producer() for value in split.outputs))]
-    for value in split.outputs:
-        value.name = value.name or b.name("unused")
-    inherit(write(b, split, spelling), split.node)
-    editor.insert(b, split.node)
-    editor.prune(dict.fromkeys(old))
-
-
 def make_pending(model: ir.Model, found: Found) -> None:
     """Make each split one node, in no spelling: its own may not exist at another opset."""
     with Editor(model) as editor:
         for split, _ in found:
             if split.spelling is not Spelling.SEQUENCE:
-                _rewrite(split, Spelling.PENDING, editor.builder(split.node), editor)
+                rewrite(split, Spelling.PENDING, editor)
     drop_imports(model, {split.node.domain for split, _ in found})
+
+
+def restore_sliced(model: ir.Model) -> int:
+    """Make splits again of the Slices that `portable` wrote, and tell how many."""
+    rows = [row for scope in scopes(model) for row in slicing.read_sliced(scope.graph)]
+    if rows:
+        with Editor(model) as editor:
+            for row in rows:
+                b = editor.builder(row.nodes[0])
+                node = add_split(b, row.data, row.axis, row.sizes, row.outputs)
+                inherit(node, row.nodes[0])
+                del node.metadata_props[slicing.MARK]
+                editor.replace(row.nodes, b)
+    return len(rows)
+
+
+def take_out_functions(model: ir.Model, target: Target | None) -> list[str]:
+    """Inline the model's own functions if the target allows none, and say so."""
+    count = inlining.inline_functions(model) if target is Target.PORTABLE else 0
+    return [f"inlined {counted(count, 'function')}"] if count else []
 
 
 def take_out_fused(
