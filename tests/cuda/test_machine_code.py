@@ -1,5 +1,6 @@
 """What nvcc made of the kernels, read back from the finished library with cuobjdump."""
 
+import functools
 import re
 import subprocess
 from typing import NamedTuple
@@ -14,12 +15,25 @@ VARIANTS = 32
 
 class Kernel(NamedTuple):
     name: str
-    staged: bool
-    unit: int
+    registers: int
+    stack: int
     opcodes: list[str]
 
     def positions(self, pattern):
         return [i for i, opcode in enumerate(self.opcodes) if re.fullmatch(pattern, opcode)]
+
+    @property
+    def staged(self):
+        return "PathE1" in self.name
+
+    @property
+    def unit(self):
+        unit = re.search(r"PathE[01]E(h|t|j|5uint2|5uint4)", self.name)[1]
+        return {"h": 1, "t": 2, "j": 4, "5uint2": 8, "5uint4": 16}[unit]
+
+    @property
+    def wide_index(self):
+        return "mLj512" in self.name
 
 
 def cuobjdump(build, *options):
@@ -27,24 +41,34 @@ def cuobjdump(build, *options):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def parse(listing):
-    name, _, code = listing.partition("\n")
-    path, unit = re.search(r"PathE([01])E(h|t|j|5uint2|5uint4)", name).groups()
-    unit_bytes = {"h": 1, "t": 2, "j": 4, "5uint2": 8, "5uint4": 16}[unit]
-    opcodes = re.findall(r"/\*[0-9a-f]{4,}\*/ +(?:@\S+ +)?([A-Z][\w.]*)", code)
-    return Kernel(name, path == "1", unit_bytes, opcodes)
+@functools.cache
+def read_kernels(build, architecture):
+    usage = cuobjdump(build, "-res-usage", "-arch", f"sm_{architecture}")
+    resources = {
+        name: (int(registers), int(stack))
+        for name, registers, stack in re.findall(r"(\S+):\s+REG:(\d+) STACK:(\d+) .*LOCAL:0", usage)
+    }
+    kernels = []
+    for listing in cuobjdump(build, "-sass", "-arch", f"sm_{architecture}").split("Function : ")[
+        1:
+    ]:
+        name, _, code = listing.partition("\n")
+        opcodes = re.findall(r"/\*[0-9a-f]{4,}\*/ +(?:@\S+ +)?([A-Z][\w.]*)", code)
+        kernels.append(Kernel(name, *resources[name], opcodes))
+    return kernels
 
 
-@pytest.fixture(scope="module", params=ARCHITECTURES)
+@pytest.fixture(params=ARCHITECTURES)
 def architecture(request):
     return request.param
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def kernels(build, architecture):
-    listings = cuobjdump(build, "-sass", "-arch", f"sm_{architecture}").split("Function : ")[1:]
-    assert len(listings) == VARIANTS
-    return [parse(listing) for listing in listings]
+    """SplitV's."""
+    found = [kernel for kernel in read_kernels(build, architecture) if "PathE" in kernel.name]
+    assert len(found) == VARIANTS
+    return found
 
 
 def test_each_vector_is_one_16_byte_store(kernels):
@@ -56,11 +80,18 @@ def test_each_vector_is_one_16_byte_store(kernels):
         assert len(others) <= (0 if kernel.unit == 16 else len(stores)), kernel.name
 
 
-def test_nothing_spills_and_the_table_is_not_copied(build, architecture, kernels):
-    usage = cuobjdump(build, "-res-usage", "-arch", f"sm_{architecture}")
-    assert re.findall(r"STACK:(\d+) .*LOCAL:(\d+)", usage) == [("0", "0")] * VARIANTS
+def test_the_table_is_not_copied_and_only_one_kernel_spills(architecture, kernels):
     for kernel in kernels:
-        assert not kernel.positions(r"(LDL|STL|LD)(\..*)?"), kernel.name
+        # The price of 8 resident blocks.
+        may_spill = architecture == 90 and kernel.unit == 1 and not kernel.staged
+        assert kernel.stack <= (8 if may_spill and not kernel.wide_index else 0), kernel.name
+        assert not kernel.positions(r"LD(\..*)?"), kernel.name
+
+
+@pytest.mark.parametrize("architecture", [80, 90, 100], indirect=True)
+def test_eight_blocks_fit_the_registers_of_a_multiprocessor(kernels):
+    for kernel in (kernel for kernel in kernels if not kernel.wide_index):
+        assert 8 * 256 * kernel.registers <= 65536, kernel.name
 
 
 # ptxas may trade this order for registers, and does on sm_100 with 8-byte units.

@@ -10,9 +10,17 @@
 namespace splitv::cuda {
 namespace {
 
-// Left to choose (0), ptxas spills the 64-bit variants to fit more blocks on a multiprocessor.
+// Only these multiprocessors hold 8 blocks, and only at 32 registers a thread.
+#if __CUDA_ARCH__ == 700 || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int kFullOccupancy = 8;
+#else
+constexpr int kFullOccupancy = 0;  // ptxas chooses
+#endif
+
+// The 64-bit variants would spill to fit more blocks.
 template <typename P>
-constexpr int kMinResidentBlocks = sizeof(typename P::Index) == sizeof(std::uint64_t) ? 1 : 0;
+constexpr int kMinResidentBlocks =
+    sizeof(typename P::Index) == sizeof(std::uint64_t) ? 1 : kFullOccupancy;
 
 // Without __grid_constant__, every thread would copy the table to local memory to index it.
 template <typename P>
