@@ -4,6 +4,6 @@
 
 namespace splitv::cuda {
 
-std::vector<ort::Description> Ops() { return {SplitV()}; }
+std::vector<ort::Description> Ops() { return SplitV(); }
 
 }  // namespace splitv::cuda

@@ -1,5 +1,7 @@
+import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import onnxruntime as ort
 import pytest
@@ -40,3 +42,52 @@ def gpu_library():
     if "CUDAExecutionProvider" not in session.get_providers():
         pytest.skip("onnxruntime cannot start its CUDAExecutionProvider: see its log")
     return sv.get_library_path()
+
+
+class Backend(NamedTuple):
+    library: Path
+    provider: str
+    device: str
+
+    def session(self, model, options=None, **provider_options):
+        options = options or ort.SessionOptions()
+        options.register_custom_ops_library(str(self.library))
+        providers = [(self.provider, provider_options)]
+        session = ort.InferenceSession(model.SerializeToString(), options, providers=providers)
+        session.disable_fallback()
+        assert session.get_providers()[0] == self.provider
+        return session
+
+    def upload(self, array):
+        return ort.OrtValue.ortvalue_from_numpy(array, self.device, 0)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("emulated", marks=pytest.mark.slow),
+        pytest.param("gpu", marks=pytest.mark.cuda),
+    ]
+)
+def backend(request):
+    if request.param == "gpu":
+        return Backend(request.getfixturevalue("gpu_library"), "CUDAExecutionProvider", "cuda")
+    library = request.getfixturevalue("programs") / "libbinding_emulated.so"
+    return Backend(library, "AzureExecutionProvider", "cpu")
+
+
+@pytest.fixture
+def run_and_place(backend, tmp_path):
+    def run(model, feeds):
+        """Give the outputs, and the ops that ran with their providers."""
+        options = ort.SessionOptions()
+        options.enable_profiling = True
+        options.profile_file_prefix = str(tmp_path / "profile")
+        session = backend.session(model, options)
+        outputs = session.run(None, feeds)
+        events = json.loads(Path(session.end_profiling()).read_text())
+        nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
+        return outputs, {
+            (n["op_name"], n["provider"]) for n in nodes if "Memcpy" not in n["op_name"]
+        }
+
+    return run

@@ -16,10 +16,11 @@ RUN_MODEL = """
 import ctypes, sys
 import numpy as np, onnxruntime as ort
 
-library, model, ask = sys.argv[1:]
+library, model, provider, ask = sys.argv[1:]
 options = ort.SessionOptions()
 options.register_custom_ops_library(library)
-session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+session = ort.InferenceSession(model, options, providers=[provider])
+session.disable_fallback()
 try:
     pieces = session.run(None, {session.get_inputs()[0].name: np.arange(3, dtype=np.int32)})
     print([piece.tolist() for piece in pieces])
@@ -39,10 +40,10 @@ def run_model(tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(model.SerializeToString())
 
-    def run(library, ask=""):
+    def run(library, provider="CPUExecutionProvider", ask=""):
         """Give what was printed, and whether anything looked for the driver."""
         result = subprocess.run(
-            [sys.executable, "-c", RUN_MODEL, library, path, ask],
+            [sys.executable, "-c", RUN_MODEL, library, path, provider, ask],
             env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "LD_DEBUG": "libs"},
             capture_output=True,
             text=True,
@@ -69,7 +70,7 @@ def test_asking_for_the_problem_looks_for_the_driver(build, run_model):
 
 
 def test_a_failed_launch_becomes_a_status(programs, run_model):
-    output, _ = run_model(programs / "libbinding_splitv_cuda.so")
+    output, _ = run_model(programs / "libbinding_splitv_cuda.so", "AzureExecutionProvider")
     assert re.search(
         r"FAIL .* the launch of SplitV's CUDA kernel failed with cudaError\w+: ", output
     )

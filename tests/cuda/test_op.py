@@ -1,7 +1,7 @@
-"""The CUDA op through onnxruntime.
+"""SplitV's CUDA op through onnxruntime.
 
-Each test runs on a card where there is one. It also runs on the CPU provider, with the op's real
-binding and plan and an emulated grid: see tests/cuda/native/on_cpu_provider.cc.
+Each test runs on a card where there is one. It also runs without one, with the op's real binding
+and plan and an emulated grid: see tests/cuda/native/without_provider.cc.
 """
 
 import itertools
@@ -10,48 +10,17 @@ import math
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from packaging.version import Version
 
 import splitv_onnx as sv
 
 SHAPES = json.loads((Path(__file__).parents[2] / "benchmarks" / "shapes.json").read_text())
-
-
-class Backend(NamedTuple):
-    library: Path
-    provider: str
-    device: str
-
-    def session(self, model, options=None, **provider_options):
-        options = options or ort.SessionOptions()
-        options.register_custom_ops_library(str(self.library))
-        providers = [(self.provider, provider_options)]
-        session = ort.InferenceSession(model.SerializeToString(), options, providers=providers)
-        session.disable_fallback()
-        assert session.get_providers()[0] == self.provider
-        return session
-
-    def upload(self, array):
-        return ort.OrtValue.ortvalue_from_numpy(array, self.device, 0)
-
-
-@pytest.fixture(
-    params=[
-        pytest.param("emulated", marks=pytest.mark.slow),
-        pytest.param("gpu", marks=pytest.mark.cuda),
-    ]
-)
-def backend(request):
-    if request.param == "gpu":
-        return Backend(request.getfixturevalue("gpu_library"), "CUDAExecutionProvider", "cuda")
-    library = request.getfixturevalue("programs") / "libbinding_emulated.so"
-    return Backend(library, "CPUExecutionProvider", "cpu")
 
 
 def make_model(element, axis, outputs, sizes=None, builtin=False):
@@ -121,7 +90,9 @@ def test_it_agrees_with_the_built_in_split(backend, entry):
         *[f"float{bits}" for bits in (16, 32, 64)],
         ml_dtypes.bfloat16,
         ml_dtypes.float8_e4m3fn,
+        ml_dtypes.float8_e4m3fnuz,
         ml_dtypes.float8_e5m2,
+        ml_dtypes.float8_e5m2fnuz,
     ],
 )
 def test_every_element_type(backend, dtype):
@@ -134,6 +105,20 @@ def test_every_element_type(backend, dtype):
     binding = session.io_binding()
     for name, value in zip(["x", *names(sizes)], values, strict=True):
         bind(binding, name, element, value.shape(), backend, value.data_ptr())
+    session.run_with_iobinding(binding)
+    assert_same([value.numpy() for value in values[1:]], expected)
+
+
+@pytest.mark.skipif(Version(ort.__version__) < Version("1.21"), reason="no custom op gets 4 bits")
+@pytest.mark.parametrize("element", [TensorProto.INT4, TensorProto.UINT4])
+def test_four_bit_elements_cut_between_bytes(backend, element):
+    x = random_bits((37, 5), "uint8")
+    session = backend.session(make_model(element, 1, ["a", "b"], [4, 6]))
+    expected = pieces_of(x, 1, [2, 3])
+    values = [backend.upload(array) for array in [x, *map(np.zeros_like, expected)]]
+    binding = session.io_binding()
+    for name, value in zip("xab", values, strict=True):
+        bind(binding, name, element, (37, 2 * value.shape()[1]), backend, value.data_ptr())
     session.run_with_iobinding(binding)
     assert_same([value.numpy() for value in values[1:]], expected)
 
@@ -222,18 +207,12 @@ def test_bad_sizes_are_refused_in_the_words_of_the_spec(backend, sizes):
     assert_same(session.run(None, {"x": x, "sizes": np.array([1, 5])}), pieces_of(x, 1, [1, 5]))
 
 
-def test_the_kernel_takes_precedence_over_the_function(backend, tmp_path):
+def test_the_kernel_takes_precedence_over_the_function(backend, run_and_place):
     model = sv.SplitV([2, -1, 3], 1, 3).to_model(("batch", "n"), "float32", target="custom")
-    options = ort.SessionOptions()
-    options.enable_profiling = True
-    options.profile_file_prefix = str(tmp_path / "profile")
-    session = backend.session(model, options)
     x = random_bits((20, 9), "float32")
-    assert_same(session.run(None, {model.graph.input[0].name: x}), pieces_of(x, 1, [2, -1, 3]))
-    events = json.loads(Path(session.end_profiling()).read_text())
-    nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
-    ran = {(node["op_name"], node["provider"]) for node in nodes if "Memcpy" not in node["op_name"]}
-    assert ran == {("SplitV", backend.provider)}
+    pieces, placed = run_and_place(model, {model.graph.input[0].name: x})
+    assert_same(pieces, pieces_of(x, 1, [2, -1, 3]))
+    assert placed == {("SplitV", backend.provider)}
 
 
 @pytest.mark.cuda
@@ -245,9 +224,8 @@ def test_session_runs_it_on_the_card(gpu_library):
     assert_same(session.run(None, {model.graph.input[0].name: x}), pieces_of(x, 1, [2, -1]))
 
 
-@pytest.mark.slow
-def test_strings_are_refused_before_they_reach_a_device(programs):
-    backend = Backend(programs / "libbinding_emulated.so", "CPUExecutionProvider", "cpu")
-    x = np.array(["a", "b"], object)
-    with pytest.raises(Exception, match="can split strings only on the CPU"):
-        backend.session(model_for(x, 0, [1, 1])).run(None, {"x": x})
+def test_strings_stay_with_the_cpu_op(run_and_place):
+    x = np.array(["a", "bc", ""], object)
+    pieces, placed = run_and_place(model_for(x, 0, [1, 2]), {"x": x})
+    assert [piece.tolist() for piece in pieces] == [["a"], ["bc", ""]]
+    assert placed == {("SplitV", "CPUExecutionProvider")}

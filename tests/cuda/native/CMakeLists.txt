@@ -39,7 +39,7 @@ splitv_add_programs(_emulated emulated)
 add_executable(split_pipe split_pipe.cc device.cc)
 target_link_libraries(split_pipe PRIVATE sanitized)
 
-add_library(binding OBJECT on_cpu_provider.cc ${op_sources})
+add_library(binding OBJECT without_provider.cc ${op_sources})
 target_link_libraries(binding PUBLIC splitv_cuda_headers splitv_binding)
 target_compile_options(binding PRIVATE -O0)
 foreach(device emulated splitv_cuda)

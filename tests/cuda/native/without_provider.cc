@@ -1,6 +1,7 @@
-// A library that registers the CUDA ops under the CPU provider's name, so that an onnxruntime
-// without CUDA drives it. It plays the two parts of the CUDA provider that the op meets: it checks
-// what the op asks for, and it has a stream to give.
+// A library through which an onnxruntime without CUDA drives the CUDA ops. It registers them for
+// AzureExecutionProvider, an empty shell in the CPU wheel that takes the nodes it has a custom op
+// for, so onnxruntime chooses between them and the CPU ops as it does with a card. It also checks
+// the memory that each op asks for, and has a stream to give.
 
 #include <cuda_runtime_api.h>
 
@@ -12,6 +13,7 @@
 #include "ort/abi.h"
 #include "ort/op.h"
 #include "ort/status.h"
+#include "split/op.h"
 
 namespace {
 
@@ -33,11 +35,18 @@ OrtStatus* GetStream(const OrtKernelContext* /*context*/, void** result) {
   return nullptr;
 }
 
+// A CPU op that checks its arguments, but fails where the CUDA op should have been chosen.
+template <typename Work, typename... Arguments>
+Work Misplaced(Arguments... /*arguments*/) {
+  return [](const auto&...) { throw std::logic_error("the node was left to the CPU op"); };
+}
+
 std::vector<ort::Description> Disguised() {
-  std::vector<ort::Description> ops = splitv::cuda::Ops();
-  for (ort::Description& op : ops) {
+  std::vector<ort::Description> ops{splitv::DescribeSplitV({ort::kCpuProvider, true, Misplaced})};
+  for (ort::Description& op : splitv::cuda::Ops()) {
     CheckRequests(op);
-    op.provider = ort::kCpuProvider;
+    op.provider = "AzureExecutionProvider";
+    ops.push_back(op);
   }
   return ops;
 }
