@@ -28,6 +28,10 @@ def format_sizes(sizes: Sequence[object]) -> str:
     return f"[{shown}]"
 
 
+def format_shape(shape: Shape | None) -> str:
+    return "?" if shape is None else format_sizes(["?" if dim is None else dim for dim in shape])
+
+
 def as_integer(value: object, name: str) -> int:
     """Accept Python and numpy integers, but not bool."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):

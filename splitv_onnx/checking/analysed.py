@@ -20,7 +20,7 @@ from splitv_onnx.runtime import installed, sessions
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.splits.record import Fault
 
-RUNS_AS_WRITTEN = {survey.TWINS, "missing-function", "run-time-rest"}
+RUNS_AS_WRITTEN = {survey.TWINS, "missing-function", "run-time-rest", "stale-shape"}
 """Faults with which a model still runs, at least on some inputs."""
 
 

@@ -20,7 +20,7 @@ _MAX_DEPTH = 48
 _LARGEST_ARGUMENT = 64
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 _MOVES = frozenset(
-    "Concat Expand Gather Identity ReduceProd Reshape Slice Split Squeeze Transpose Unsqueeze".split()  # noqa: SIM905
+    "Concat Expand Gather Identity ReduceProd Reshape Slice Split Squeeze Tile Transpose Unsqueeze".split()  # noqa: SIM905
 )
 
 
@@ -192,6 +192,10 @@ def _move(
             expanded = np.broadcast_shapes(first.shape, tuple(argument("shape", 1) or ()))
             _check_size(expanded)
             return np.broadcast_to(first, expanded)
+        case "Tile":
+            repeats = argument("repeats", 1) or []
+            _check_size([n * times for n, times in zip(first.shape, repeats, strict=True)])
+            return np.tile(first, repeats)
         case "Concat":
             parts = [part for part in operands if part is not None]
             _check_size([sum(part.size for part in parts)])

@@ -1,14 +1,19 @@
 """Refusing what has no repair, and bringing every other split into a form that can be written."""
 
 import dataclasses
+import itertools
 
 import onnx_ir as ir
 
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.imports import drop_imports
-from splitv_onnx.repair import run_time_axis, sequences, survey
+from splitv_onnx.repair import declarations, run_time_axis, sequence_plans, sequences, survey
+from splitv_onnx.repair.sequence_plans import AsSplit
 from splitv_onnx.repair.survey import Found
+from splitv_onnx.splits.reading import SEQUENCE_SIZES
 from splitv_onnx.splits.record import Fault, Spelling
+
+_PATIENT_TURNS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,39 +36,50 @@ class Mended:
 
 
 def repair(model: ir.Model) -> Mended:
-    found = survey.analyse(model)
-    survey.raise_refusals(found)
-    repairs = tuple(
-        Repair(survey.describe(split, scope), fault)
-        for split, scope in found
-        for fault in split.faults
-    )
-    changes = list(map(str, repairs))
-    if _restructure(model, found, changes):
+    repairs: dict[Repair, None] = {}
+    changes: list[str] = []
+
+    def analyse() -> Found:
         found = survey.analyse(model)
         survey.raise_refusals(found)
-    return Mended(found, repairs, tuple(changes))
+        for split, scope in found:
+            repairs.update({Repair(survey.describe(split, scope), f): None for f in split.faults})
+        if stale := [split for split, _ in found if split.has_fault(declarations.STALE)]:
+            declarations.correct_stale(stale, model)
+        return found
+
+    found = analyse()
+    if listed := [split for split, _ in found if split.has_fault(SEQUENCE_SIZES)]:
+        with Editor(model) as editor:
+            for split in listed:
+                sequences.join_sizes(split, editor)
+        found = analyse()
+    for turn in itertools.count():
+        if not _restructure(model, found, changes, may_wait=turn < _PATIENT_TURNS):
+            break
+        found = analyse()
+    return Mended(found, tuple(repairs), (*map(str, repairs), *changes))
 
 
-def _restructure(model: ir.Model, found: Found, changes: list[str]) -> bool:
+def _restructure(model: ir.Model, found: Found, changes: list[str], may_wait: bool) -> bool:
     """Turn what is not yet a split on a fixed axis into one."""
-    odd = [
-        (split, scope)
+    steered = [split for split, _ in found if isinstance(split.axis, ir.Value)]
+    plans = [
+        (split, scope, sequence_plans.plan(split))
         for split, scope in found
-        if isinstance(split.axis, ir.Value) or split.spelling is Spelling.SEQUENCE
+        if split.spelling is Spelling.SEQUENCE and not sequence_plans.reason_to_stay(split)
     ]
-    if not odd:
+    # A length that is unknown after one sequence may be known once that has become a split.
+    plain = [each for each in plans if isinstance(each[2], AsSplit) and each[2].unit is None]
+    plans = plain if plain and may_wait else plans
+    if not steered and not plans:
         return False
     with Editor(model) as editor:
-        for split, scope in odd:
-            if isinstance(split.axis, ir.Value):
-                run_time_axis.branch_on_axis(split, editor)
-                continue
-            name = survey.describe(split, scope)
-            try:
-                sequences.replace_sequence(split, sequences.plan(split), editor)
-            except sequences.StaysSequence:
-                continue
-            changes.append(f"turned {name} and its SequenceAts into a split")
-    drop_imports(model, {split.node.domain for split, _ in odd})
+        for split in steered:
+            run_time_axis.branch_on_axis(split, editor)
+        for split, scope, plan in plans:
+            result = "a split" if isinstance(plan, AsSplit) else "Slices"
+            changes.append(f"turned {survey.describe(split, scope)} and its readers into {result}")
+            sequences.replace_sequence(split, plan, editor)
+    drop_imports(model, {split.node.domain for split in steered})
     return True

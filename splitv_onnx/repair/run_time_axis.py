@@ -7,27 +7,8 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
-from splitv_onnx.graph.walking import scopes, subgraphs
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.record import Sizes, Split
-
-
-def forget_shapes_after(splits: list[Split], model: ir.Model) -> None:
-    """Clear the dimensions declared downstream: exporters work them out for one axis only."""
-    owners = {scope.graph: scope.owner for scope in scopes(model)}
-    waiting: list[ir.Node | None] = [split.node for split in splits]
-    seen = set()
-    while waiting:
-        node = waiting.pop()
-        if node is None or node in seen:
-            continue
-        seen.add(node)
-        for value in (*node.outputs, *(v for _, body in subgraphs(node) for v in body.inputs)):
-            if value.shape is not None:
-                value.shape = ir.Shape([None] * len(value.shape))
-            waiting += value.consumers()
-            if value.is_graph_output() and value.graph is not None:
-                waiting.append(owners[value.graph])
 
 
 def branch_on_axis(split: Split, editor: Editor) -> None:

@@ -1,147 +1,158 @@
-"""SplitToSequence read only by constant SequenceAts becomes a split.
+"""Taking sequences out of splits: as their result, and as their sizes.
 
-q = SplitToSequence(x); a = SequenceAt(q, 0); b = SequenceAt(q, 5)
-=>  a, _, b, _ = split(x, [1, 4, 1, -1])
+q = SplitToSequence(x);    q[0], q[5]  =>  a, _, b, _ = split(x, [1, 4, 1, -1])
+q = SplitToSequence(x, 3); q[0], q[1]  =>  a, rest = split(x, [3, -1]); b = rest[:3]
+q = SplitToSequence(x, 3); q[i]        =>  start = range(0, len(x), 3)[i]; x[start : start + 3]
 """
-
-import dataclasses
 
 import onnx_ir as ir
 
-from splitv_onnx import spec
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.integers import constant_integers
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.internals import replace_inputs
+from splitv_onnx.graph.walking import is_op, producer_of
+from splitv_onnx.repair.sequence_plans import AsSlices, AsSplit, drops_axis, given_sizes
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.record import Split
 
-
-class StaysSequence(Exception):
-    """The reason why no split of a fixed output count can take the sequence's place."""
+_INT64 = ir.DataType.INT64
 
 
-@dataclasses.dataclass
-class Plan:
-    sizes: tuple[int, ...] | ir.Value
-    count: int
-    pieces: dict[ir.Node, int]
-    """The piece that each SequenceAt reads."""
-    drops_axis: bool = False
+def replace_sequence(split: Split, how: AsSplit | AsSlices, editor: Editor) -> None:
+    readers = list(split.node.outputs[0].consumers())
+    if isinstance(how, AsSplit):
+        _write_split(split, how, editor)
+    else:
+        _write_slices(split, how, readers, editor)
+    editor.prune(readers)
 
 
-def plan(split: Split) -> Plan:
-    """Work out the split. Raise StaysSequence, or ValueError if the nodes can only fail."""
-    assert isinstance(split.axis, int)
-    node = split.node
-    positions = _positions(node.outputs[0])
-    if (rank := facts.rank_of(split.data)) is not None:
-        spec.resolve_axis(split.axis, rank)
-    length = facts.dim_of(split.data, split.axis)
-    given = node.inputs[1] if len(node.inputs) > 1 else None
-    if given is None:
-        # keepdims counts only here, where no sizes are given.
-        drops_axis = node.attributes.get_int("keepdims", 1) == 0
-        return dataclasses.replace(_plan_chunks(1, length, positions), drops_axis=drops_axis)
-    known = constant_integers(given)
-    if known is not None and known.ndim == 0:
-        if node.attributes.get_int("keepdims", 1) == 0:
-            raise StaysSequence("runtimes disagree on keepdims=0 with a piece size")
-        return _plan_chunks(known.item(), length, positions)
-    shape = facts.shape_of(given) if known is None else known.shape
-    if shape is None or len(shape) != 1 or not isinstance(count := shape[0], int):
-        raise StaysSequence("its number of pieces is known only at run time")
-    pieces = {
-        reader: _from_front(reader, position, count) for reader, position in positions.items()
-    }
-    if known is None:
-        return Plan(given, count, pieces)
-    spec.check_sizes(tuple(known), count)
-    spec.piece_lengths(tuple(known), length)
-    return Plan(tuple(known), count, pieces)
-
-
-def reason_to_stay(split: Split) -> str | None:
-    try:
-        plan(split)
-    except StaysSequence as reason:
-        return str(reason)
-    return None
-
-
-def _positions(sequence: ir.Value) -> dict[ir.Node, int]:
-    positions = {}
-    for reader in sequence.consumers():
-        known = constant_integers(reader.inputs[-1]) if is_op(reader, "SequenceAt") else None
-        if known is None or known.size != 1 or len(reader.outputs) != 1:
-            raise StaysSequence(f"a {reader.op_type} reads it other than at a constant position")
-        positions[reader] = known.item()
-    if sequence.is_graph_output() or not positions:
-        raise StaysSequence("the sequence itself is an output, or is never read")
-    return positions
-
-
-def _from_front(reader: ir.Node, position: int, count: int) -> int:
-    if not -count <= position < count:
-        if reader.inputs[0] and reader.graph is not reader.inputs[0].graph:
-            raise StaysSequence("a branch, which may never run, reads past its end")
-        raise ValueError(f"a SequenceAt reads position {position} of {count} pieces")
-    return position % count
-
-
-def _plan_chunks(chunk: int, length: spec.Dim, positions: dict[ir.Node, int]) -> Plan:
-    if chunk <= 0:
-        raise ValueError(f"its piece size is {chunk}")
-    if isinstance(length, int):
-        count = -(-length // chunk)
-        starts = {
-            reader: chunk * _from_front(reader, at, count) for reader, at in positions.items()
-        }
-        return _plan_around(starts, chunk, length)
-    if chunk > 1:
-        raise StaysSequence("on a dynamic dimension, any piece may be the shorter last one")
-    if min(positions.values()) >= 0:
-        return _plan_around(positions, 1, None)
-    if max(positions.values()) >= 0:
-        raise StaysSequence("on a dynamic dimension, pieces read from both ends may coincide")
-    mirrored = _plan_around({reader: ~at for reader, at in positions.items()}, 1, None)
-    assert isinstance(mirrored.sizes, tuple)
-    pieces = {reader: mirrored.count - 1 - index for reader, index in mirrored.pieces.items()}
-    return Plan(mirrored.sizes[::-1], mirrored.count, pieces)
-
-
-def _plan_around(starts: dict[ir.Node, int], chunk: int, length: int | None) -> Plan:
-    """Give each chunk that is read a piece, and each run of unread chunks one between them."""
-    sizes: list[int] = []
-    index_at, end = {}, 0
-    for start in sorted(set(starts.values())):
-        if start > end:
-            sizes.append(start - end)
-        index_at[start] = len(sizes)
-        end = start + chunk if length is None else min(start + chunk, length)
-        sizes.append(end - start)
-    if end != length:
-        sizes.append(spec.REST if length is None else length - end)
-    return Plan(tuple(sizes), len(sizes), {r: index_at[start] for r, start in starts.items()})
-
-
-def replace_sequence(split: Split, how: Plan, editor: Editor) -> None:
-    assert isinstance(split.axis, int)
+def _write_split(split: Split, how: AsSplit, editor: Editor) -> None:
     b = editor.builder(split.node)
     pieces = [b.value(f"piece_{index}") for index in range(how.count)]
-    direct = {}
-    if not how.drops_axis:
-        direct = {i: r for r, i in how.pieces.items() if r.graph is split.node.graph}
-        for index, reader in direct.items():
-            pieces[index] = reader.outputs[0]
-    inherit(add_split(b, split.data, split.axis, how.sizes, pieces, is_resolved=True), split.node)
+    direct = {
+        taken[0]: reader
+        for reader, taken in how.pieces.items()
+        if is_op(reader, "SequenceAt") and reader.graph is split.node.graph
+        if not drops_axis(split)
+    }
+    for index, reader in direct.items():
+        pieces[index] = reader.outputs[0]
+    inherit(_cut(b, split, how, pieces), split.node)
     editor.insert(b, split.node)
-    for reader, index in how.pieces.items():
-        if direct.get(index) is not reader:
+    for reader, taken in how.pieces.items():
+        if direct.get(taken[0]) is not reader:
             b = editor.builder(reader)
-            if how.drops_axis:
-                b.with_axes("Squeeze", pieces[index], [split.axis], reader.outputs[0])
-            else:
-                b.node("Identity", [pieces[index]], reader.outputs)
+            _hand_over(b, split, [pieces[index] for index in taken], reader)
             editor.insert(b, reader)
-    editor.prune(how.pieces)
+
+
+def _cut(b: Builder, split: Split, how: AsSplit, pieces: list[ir.Value]) -> ir.Node:
+    data, axis, sizes, unit = split.data, split.axis, how.sizes, how.unit
+    assert isinstance(axis, int)
+    if unit is None:
+        return add_split(b, data, axis, sizes, pieces, is_resolved=True)
+    assert isinstance(sizes, tuple)
+    step = _vector(b, unit)
+    node, rest = None, data
+    if len(sizes) > 1:
+        rest = b.value("rest")
+        if isinstance(unit, ir.Value):
+            taken = b.op("Mul", step, b.integers([sum(sizes[:-1])]))
+            left = b.op("Sub", _length(b, split, b.integers([axis])), taken)
+            sizes = b.op("Concat", b.op("Mul", step, b.integers(sizes[:-1])), left, axis=0)
+        node = add_split(b, data, axis, sizes, [*pieces[:-1], rest], is_resolved=True)
+    last = b.node("Slice", [rest, b.integers([0]), step, b.integers([axis])], pieces[-1:])
+    return node or last
+
+
+def _write_slices(split: Split, how: AsSlices, readers: list[ir.Node], editor: Editor) -> None:
+    axis, given = split.axis, given_sizes(split)
+    assert isinstance(axis, int)
+    b = editor.builder(split.node)
+    if how.step is None:
+        assert given is not None
+        sizes = _int64(b, given)
+        ends = b.op("CumSum", sizes, b.integers(0))
+        starts = b.op("Sub", ends, sizes)
+    else:
+        step = b.integers(how.step) if isinstance(how.step, int) else _int64(b, how.step)
+        starts = b.op("Range", b.integers(0), _length(b, split, b.integers(axis)), step)
+        ends = b.op("Add", starts, step)
+    editor.insert(b, split.node)
+    for reader in readers:
+        b = editor.builder(reader)
+        if reader.op_type == "SequenceLength":
+            b.node("Size", [starts], reader.outputs)
+        else:
+            # Gather counts a negative position from the back, and fails outside the sequence.
+            at = b.op("Reshape", reader.inputs[1], b.integers([1]))
+            bounds = [b.op("Gather", edges, at) for edges in (starts, ends)]
+            piece = b.value("piece") if drops_axis(split) else reader.outputs[0]
+            b.node("Slice", [split.data, *bounds, b.integers([axis])], [piece])
+            if drops_axis(split):
+                _hand_over(b, split, [piece], reader)
+        editor.insert(b, reader)
+    editor.prune([ends.producer()])
+
+
+def _hand_over(b: Builder, split: Split, pieces: list[ir.Value], reader: ir.Node) -> None:
+    """Make the reader's result from the pieces that it takes."""
+    assert isinstance(split.axis, int)
+    if reader.op_type == "ConcatFromSequence":
+        axis = reader.attributes.get_int("axis", 0)
+        if drops_axis(split):
+            pieces = [b.with_axes("Squeeze", piece, [split.axis]) for piece in pieces]
+        if reader.attributes.get_int("new_axis"):
+            pieces = [b.with_axes("Unsqueeze", piece, [axis]) for piece in pieces]
+        b.node("Concat", pieces, reader.outputs, axis=axis)
+    elif drops_axis(split):
+        b.with_axes("Squeeze", pieces[0], [split.axis], reader.outputs[0])
+    else:
+        b.node("Identity", pieces, reader.outputs)
+
+
+def _length(b: Builder, split: Split, axis: ir.Value) -> ir.Value:
+    facts.undeclare_doubtful([split.data])
+    return b.op("Gather", b.op("Shape", split.data), axis)
+
+
+def _int64(b: Builder, numbers: ir.Value) -> ir.Value:
+    return numbers if facts.dtype_of(numbers) == _INT64 else b.op("Cast", numbers, to=_INT64)
+
+
+def _vector(b: Builder, numbers: int | ir.Value) -> ir.Value:
+    if isinstance(numbers, int):
+        return b.integers([numbers])
+    return b.op("Reshape", _int64(b, numbers), b.integers([-1]))
+
+
+def join_sizes(split: Split, editor: Editor) -> None:
+    """Give the node, whose sizes are a sequence, one tensor of them."""
+    sequence, b = given_sizes(split), editor.builder(split.node)
+    assert sequence is not None
+    members = _members(sequence)
+    known = [numbers for numbers in map(constant_integers, members) if numbers is not None]
+    if not members:
+        sizes = _vector(b, b.op("ConcatFromSequence", sequence, axis=0, new_axis=1))
+    elif len(known) == len(members):
+        sizes = b.integers([size for numbers in known for size in numbers.flat], "sizes")
+    else:
+        sizes = b.op("Concat", *(_vector(b, member) for member in members), axis=0)
+    editor.insert(b, split.node)
+    replace_inputs(split.node, {1: sizes})
+    editor.release([sequence])
+
+
+def _members(sequence: ir.Value) -> list[ir.Value]:
+    """List the tensors of a sequence that was built in plain sight, and else nothing."""
+    appended: list[ir.Value | None] = []
+    node = sequence.producer()
+    while node and is_op(node, "SequenceInsert") and node.inputs[1:] and not any(node.inputs[2:]):
+        appended.append(node.inputs[1])
+        node = producer_of(node.inputs[0])
+    if node is None or not is_op(node, "SequenceConstruct", "SequenceEmpty"):
+        return []
+    return [member for member in (*node.inputs, *reversed(appended)) if member is not None]

@@ -10,7 +10,7 @@ from splitv_onnx.errors import ModelError
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.graph.integers import constant_integers, may_hold_rest
 from splitv_onnx.graph.walking import Scope, all_nodes, is_op, node_label, scopes, standard_opset
-from splitv_onnx.repair import run_time_axis, sequences
+from splitv_onnx.repair import declarations, sequence_plans
 from splitv_onnx.repair.functions import bind_split_attributes
 from splitv_onnx.shapes.inference import infer
 from splitv_onnx.splits.reading import REEXPORT, read_split
@@ -19,6 +19,12 @@ from splitv_onnx.splits.record import Fault, Parts, Spelling, Split
 Found = list[tuple[Split, Scope]]
 
 TWINS = "twin-equal-splits"
+MISSING_FUNCTION = Fault(
+    "missing-function",
+    "the model lacks the import or the function that stock onnxruntime needs for it",
+    "convert adds them",
+    repairable=True,
+)
 _REFUSALS_SHOWN = 10
 
 
@@ -29,7 +35,7 @@ def analyse(model: ir.Model) -> Found:
     found = read_all(model)
     steered = [split for split, _ in found if isinstance(split.axis, ir.Value)]
     if steered:
-        run_time_axis.forget_shapes_after(steered, model)
+        declarations.forget_shapes_after(steered, model)
         infer(model)
         found = read_all(model)
     _flag_twins(model, [split for split, _ in found])
@@ -37,6 +43,8 @@ def analyse(model: ir.Model) -> Found:
     for split, _ in found:
         _flag_unresolved_rest(model, split)
         _flag_failing_sequence(split)
+        if not split.is_refused:
+            declarations.flag_stale(split)
     return found
 
 
@@ -111,8 +119,7 @@ def _flag_missing_functions(model: ir.Model, found: Found) -> None:
         function = model.functions.get(split.node.op_identifier())
         fits = function is not None and len(function.outputs) == len(split.outputs)
         if DOMAIN not in scope.opsets or not (fits or is_kernel_only):
-            cause = "the model lacks the import or the function that stock onnxruntime needs for it"
-            split.mend("missing-function", cause, "convert adds them")
+            split.faults.append(MISSING_FUNCTION)
 
 
 def _flag_unresolved_rest(model: ir.Model, split: Split) -> None:
@@ -136,10 +143,8 @@ def _lists_rest(sizes: ir.Value) -> bool:
 
 
 def _flag_failing_sequence(split: Split) -> None:
-    if split.spelling is Spelling.SEQUENCE and not split.is_refused:
+    if split.spelling is Spelling.SEQUENCE and not split.faults:
         try:
-            sequences.plan(split)
-        except sequences.StaysSequence:
-            pass
+            sequence_plans.reason_to_stay(split)
         except (TypeError, ValueError) as error:
             split.refuse("bad-sizes", str(error), REEXPORT)

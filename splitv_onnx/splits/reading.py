@@ -12,6 +12,7 @@ from splitv_onnx.splits import lowering, recognition
 from splitv_onnx.splits.record import Parts, Sizes, Spelling, Split, part_sizes
 
 REEXPORT = "correct the split in the source model and export it again"
+SEQUENCE_SIZES = "sequence-sizes"
 _REWRITE = "convert writes a valid node in its place"
 
 
@@ -39,6 +40,7 @@ def read_split(node: ir.Node, scope: Scope, model: ir.Model) -> Split | None:
     try:
         if spelling is Spelling.SEQUENCE:
             split.axis = node.attributes.get_int("axis", 0)
+            _check_tensor(split, _input(node, 1))
             return split
         if spelling is Spelling.SPLIT:
             split = recognition.read_expansion(node, opset) or _read_standard(split, opset)
@@ -72,16 +74,20 @@ def _read_standard(split: Split, opset: int) -> Split:
     if count not in (None, len(node.outputs)):
         cause = f"num_outputs is {count}, but the node has {len(node.outputs)} outputs"
         split.refuse("output-count", cause, REEXPORT)
-    if sum(map(bool, (listed, given, count))) > 1:
-        split.refuse("malformed", "it gives its sizes in more than one way", "remove all but one")
+    if given:
+        split.sizes = _read_sizes(split, given)
+        if listed and split.sizes != tuple(listed):
+            cause = "its attribute and its input give different sizes"
+            split.refuse("malformed", cause, "remove one of them")
     elif listed:
         split.sizes = tuple(listed)
-    elif given:
-        split.sizes = _read_sizes(split, given)
     elif count:
         split.sizes = Parts.LAST_SMALLER
     if problem := _breach_of_schema(node, opset):
         split.mend("invalid-node", f"Split at opset {opset} {problem}", _REWRITE)
+    elif given and count:
+        cause = f"Split at opset {opset} takes sizes or num_outputs, not both"
+        split.mend("invalid-node", cause, "convert keeps the sizes")
     split.is_resolved = not problem
     if isinstance(split.sizes, tuple):
         _recover_rest(split, split.sizes)
@@ -174,7 +180,18 @@ def _read_axis(split: Split, default: int) -> None:
         split.refuse("malformed", f"its axis has {known.size} elements", REEXPORT)
 
 
+def _check_tensor(split: Split, sizes: ir.Value | None) -> None:
+    members = None if sizes is None else facts.members_of(sizes)
+    if members is not None:
+        if members[0] is not None and not members[0].is_integer():
+            split.refuse("bad-sizes", f"its sizes are {members[0]}, not integers", REEXPORT)
+        else:
+            cause = "its sizes are a sequence, where a tensor is needed"
+            split.mend(SEQUENCE_SIZES, cause, "convert joins them into one")
+
+
 def _read_sizes(split: Split, given: ir.Value) -> Sizes:
+    _check_tensor(split, given)
     stored = facts.stored_tensor(given)
     if facts.is_out_of_reach(stored):
         cause = "its sizes are external data, and a model in memory does not say in which folder"

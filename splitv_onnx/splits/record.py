@@ -61,6 +61,9 @@ class Split:
     def refuse(self, code: str, cause: str, cure: str) -> None:
         self.faults.append(Fault(code, cause, cure, repairable=False))
 
+    def has_fault(self, code: str) -> bool:
+        return any(fault.code == code for fault in self.faults)
+
     @property
     def is_refused(self) -> bool:
         return any(not fault.repairable for fault in self.faults)

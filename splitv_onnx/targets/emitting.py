@@ -14,6 +14,7 @@ from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.imports import drop_imports
 from splitv_onnx.graph.integers import may_hold_rest
 from splitv_onnx.graph.walking import Scope, scopes
+from splitv_onnx.repair import inlining
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found, describe
 from splitv_onnx.splits import lowering, slicing
@@ -21,7 +22,7 @@ from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.reading import resolved_sizes
 from splitv_onnx.splits.record import Parts, Sizes, Spelling, Split
 from splitv_onnx.splits.writing import rewrite
-from splitv_onnx.targets import inlining, portability
+from splitv_onnx.targets import portability
 from splitv_onnx.text import counted
 
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError, SplitVWarning
 from splitv_onnx.graph.walking import all_nodes, node_label
-from splitv_onnx.repair import sequences
+from splitv_onnx.repair import sequence_plans
 from splitv_onnx.repair.survey import Found, describe
 from splitv_onnx.splits.reading import resolved_sizes
 from splitv_onnx.splits.record import Parts, Spelling, Split
@@ -49,8 +49,8 @@ def check_sequences(model: ir.Model, found: Found) -> None:
         if split.spelling is Spelling.SEQUENCE:
             raise ModelError(
                 f"{describe(split, scope)} stays a sequence, which the target portable does not "
-                f"allow: {sequences.reason_to_stay(split)}; return and read its pieces one by one "
-                "in the source model, or use the target standard"
+                f"allow: {sequence_plans.reason_to_stay(split)}; return and read its pieces one "
+                "by one in the source model, or use the target standard"
             )
     limit = "some runtimes refuse sequences, and this one comes from no split"
     warn_of_limits(

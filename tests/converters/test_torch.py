@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 
 import splitv_onnx as sv
@@ -123,12 +124,14 @@ def test_plain_onnx_exporter_takes_the_operator_apart():
     assert_pieces(run(program.model_proto, numbers(3, 9)), numbers(3, 9), [1, 7])
 
 
-@pytest.mark.parametrize(("target", "opset"), [("auto", None), ("standard", 13), ("custom", 21)])
+@pytest.mark.parametrize(
+    ("target", "opset"), [("auto", None), ("standard", 13), ("portable", 11), ("custom", 21)]
+)
 def test_rest_of_a_dynamic_axis(target, opset):
     model = export(Apply(with_rest), numbers(2, 6), dynamic_shapes=FREE, target=target, opset=opset)
     onnx.checker.check_model(model, full_check=True)
     assert {entry.domain: entry.version for entry in model.opset_import}[""] == (opset or 18)
-    assert (op_types(model) == ["SplitV"]) == (target != "standard")
+    assert (op_types(model) == ["SplitV"]) == (target in ("auto", "custom"))
     for width in (3, 4, 11):
         assert_pieces(run(model, numbers(5, width)), numbers(5, width), [1, width - 2])
 
@@ -200,3 +203,26 @@ def test_an_axis_that_the_module_fixes_is_refused():
 def test_refusals_name_their_cause(module, inputs, error, message):
     with pytest.raises(error, match=message):
         export(module, *inputs)
+
+
+@pytest.mark.parametrize("target", ["auto", "portable"])
+@pytest.mark.parametrize(
+    "cut", [lambda x: x.chunk(3, 1), lambda x: x.split(3, 1)[:3]], ids=["chunk", "split"]
+)
+def test_chunks_of_a_dynamic_axis_leave_no_sequence(cut, target):
+    model = export(Apply(cut), numbers(2, 8), dynamic_shapes=FREE, target=target)
+    assert not any("Sequence" in op_type for op_type in op_types(model))
+    for length in (7, 8, 9, 11):
+        x = numbers(3, length)
+        for got, want in zip(run(model, x), cut(x), strict=True):
+            np.testing.assert_array_equal(got, want.numpy(), strict=True)
+
+
+def test_a_failure_inside_the_exporters_passes_names_its_cause():
+    class Failing(ir.passes.InPlacePass):
+        def call(self, model):
+            raise RuntimeError("no folding for this node")
+
+    with pytest.raises(ir.passes.PassError) as caught:
+        ir.passes.PassManager([Failing()])(ir.from_proto(sv.SplitV([1], 0, 1).to_model([1])))
+    assert sv.converters.torch._exporting._cause(caught.value) == "no folding for this node"

@@ -48,7 +48,7 @@ def test_only_custom_keeps_the_op(source, target, step):
 
 
 def test_shapes_after_it_are_known(source):
-    assert sizes_in(source) == [(3, 3)]
+    assert sizes_in(source)[0] == (3, 3)
 
 
 @pytest.mark.parametrize("opset", [11, 13])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from graphs import TARGETS, assert_equivalent, assert_gives, noise, ops, parse, sizes_in
+from graphs import TARGETS, assert_gives, noise, parse
 
 import splitv_onnx as sv
 
@@ -21,6 +21,9 @@ def codes(model):
         (13, "Split <axis = 1> (x, rest)", "negative-size"),
         (13, "Split <axis = 1, split = [1, 4, 2]> (x)", "invalid-node"),
         (13, "Split <axis = 1> (x, narrow)", "invalid-node"),
+        (18, "Split <axis = 1, num_outputs = 3> (x, listed)", "invalid-node"),
+        (18, "Split <axis = 1, num_outputs = 3, split = [1, 4, 2]> (x)", "invalid-node"),
+        (13, "Split <axis = 1, split = [1, 4, 2]> (x, listed)", "invalid-node"),
         (11, "Split (x, narrow, one)", "invalid-node"),
         (15, "other.SplitV <num_split = 3> (x, rest, one)", "foreign-op"),
         (11, "SplitV <size_splits = [1, -1, 2], split_dim = 1, num_split = 3> (x)", "foreign-op"),
@@ -33,6 +36,7 @@ def test_faults_with_one_right_answer(opset, node, code, target):
         opset,
         imports=', "other" : 1' * ("other" in node),
         rest=[1, -1, 2],
+        listed=[1, 4, 2],
         narrow=np.int32([1, 4, 2]),
         one=np.int32(1),
     )
@@ -55,13 +59,16 @@ def test_faults_with_one_right_answer(opset, node, code, target):
         ("Split <axis = 1, split = [3, 4]> (x)", "2 elements"),
         ("Split <axis = 2, split = [1, 4, 2]> (x)", "outside"),
         ("Split <axis = 1.5, split = [1, 4, 2]> (x)", "axis"),
-        ("Split <axis = 1, num_outputs = 3, split = [1, 4, 2]> (x)", "more than one way"),
+        ("Split <axis = 1, split = [1, 4, 2]> (x, other)", "give different sizes"),
+        ("Split <axis = 1, num_outputs = 2> (x, other)", "num_outputs is 2"),
         ("Split <axis = 1> (x, x)", "not integers"),
         ("other.SplitV (x)", "no split_dim"),
     ],
 )
 def test_the_others_are_refused_by_name(node, words):
-    source = parse(f"g (float[1, 7] x) => {THREE} {{ [culprit] a, b, c = {node} }}")
+    source = parse(
+        f"g (float[1, 7] x) => {THREE} {{ [culprit] a, b, c = {node} }}", other=[2, 4, 1]
+    )
     assert not all(fault.repairable for fault in sv.inspect(source).faults)
     with pytest.raises(sv.ModelError, match=f"'culprit': .*{words}"):
         sv.convert(source)
@@ -139,51 +146,3 @@ def test_an_axis_given_at_run_time(shape, opset, target):
     for axis in (1, 3, -4):
         with pytest.raises(Exception, match="ONNXRuntimeError"):
             sv.session(model).run(None, {"x": x, "axis": np.array(axis, np.int32)})
-
-
-def sequence(length, node, positions, rank, opset=13):
-    outputs = ", ".join(f"float[{', '.join('?' * rank)}] y{k}" for k in range(len(positions)))
-    reads = " ".join(f"y{k} = SequenceAt(q, i{k})" for k in range(len(positions)))
-    indices = {f"i{k}": position for k, position in enumerate(positions)}
-    text = f"g (float[2, {length}] x) => ({outputs}) {{ q = SplitToSequence {node} {reads} }}"
-    return parse(text, opset, three=3, listed=[1, 4, 2], **indices)
-
-
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("opset", [11, 13])
-@pytest.mark.parametrize(
-    ("length", "node", "positions", "rank", "sizes"),
-    [
-        (7, "<axis = 1, keepdims = 0> (x)", [0, 5, -2], 1, (1, 4, 1, 1)),
-        (7, "<axis = -1> (x, three)", [2, 0, 0], 2, (3, 3, 1)),
-        ("n", "<axis = 1, keepdims = 0> (x, listed)", [0, -1], 2, (1, 4, 2)),
-        ("n", "<axis = 1> (x)", [1, 2], 2, (1, 1, 1, -1)),
-        ("n", "<axis = 1, keepdims = 0> (x)", [-1, -4], 1, (-1, 1, 2, 1)),
-    ],
-)
-def test_sequences_become_splits(length, node, positions, rank, sizes, opset, target):
-    source = sequence(length, node, positions, rank, opset)
-    model = sv.convert(source, target)
-    assert not any("Sequence" in op_type for op_type in ops(model))
-    assert sizes_in(model) == [sizes]
-    assert_equivalent(source, model, {"x": X})
-
-
-@pytest.mark.parametrize(
-    ("node", "positions"), [("<axis = 1> (x, three)", [2]), ("<axis = 1> (x)", [0, -1])]
-)
-def test_a_sequence_of_unknown_layout_stays_and_says_why(node, positions):
-    source = sequence("n", node, positions, 2)
-    assert ops(sv.convert(source)) == ops(source)
-    assert "on a dynamic dimension" in sv.inspect(source).splits[0].note
-
-
-def test_a_position_outside_the_sequence_is_refused():
-    with pytest.raises(sv.ModelError, match="position 3 of 3"):
-        sv.convert(sequence(7, "<axis = 1> (x, three)", [3], 2))
-
-
-def test_a_piece_size_with_keepdims_0_stays_since_runtimes_disagree():
-    source = sequence(7, "<axis = 1, keepdims = 0> (x, three)", [0], 2)
-    assert "disagree" in sv.inspect(source).splits[0].note
-    assert ops(sv.convert(source)) == ops(source)

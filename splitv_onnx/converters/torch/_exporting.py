@@ -19,6 +19,7 @@ from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.converters.torch._operator import OPERATOR
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION, OP_TYPE
+from splitv_onnx.graph.walking import all_nodes
 
 _OPSET = 18  # The one that the exporter's translations are written for.
 
@@ -40,6 +41,23 @@ def _write_split_v(x: Any, size_splits: Sequence[int], split_dim: int) -> Any:
     return node.outputs
 
 
+def _write_chunks(x: Any, split_size: Any, dim: int = 0) -> Any:
+    """onnxscript's constant folding crashes on a piece size that is no constant, so hide those."""
+    if isinstance(split_size, int):
+        return onnxscript.opset18.SplitToSequence(x, split_size, axis=dim)
+    node = ir.node("SplitToSequence", [x, split_size], {"axis": dim}, domain=DOMAIN)
+    onnxscript.evaluator.default().nodes.append(node)
+    return node.outputs[0]
+
+
+def _cause(error: BaseException) -> str:
+    """Skip the exporter's and its passes' wrappers, which say only at which step it failed."""
+    cause = error.__cause__ or error
+    return (
+        _cause(cause) if isinstance(cause, ir.passes.PassError) and cause.__cause__ else str(cause)
+    )
+
+
 class Call:
     def __init__(self, module: Any, inputs: Sequence[Any]) -> None:
         if not isinstance(module, torch.nn.Module):
@@ -59,13 +77,18 @@ class Call:
                     self._arguments(self._tensors),
                     dynamo=True,
                     opset_version=_OPSET,
-                    custom_translation_table={OPERATOR: _write_split_v},
+                    custom_translation_table={
+                        OPERATOR: _write_split_v,
+                        torch.ops.aten.split.Tensor: _write_chunks,
+                    },
                     verbose=False,
                     **options,
                 )
             except Exception as error:  # The module's own code may raise anything.
-                cause = error.__cause__ or error
-                raise ModelError(f"PyTorch cannot export the module: {cause}") from error
+                raise ModelError(f"PyTorch cannot export the module: {_cause(error)}") from error
+        for node in all_nodes(program.model):
+            if node.op_identifier() == (DOMAIN, "SplitToSequence", ""):
+                node.domain = ""
         program.model.opset_imports[DOMAIN] = DOMAIN_VERSION
         model: onnx.ModelProto = program.model_proto
         return model
