@@ -1,6 +1,7 @@
 """The optimizer's rules, in the order in which they are tried. A module with a RULE is one."""
 
 from splitv_onnx.passes.rules import (
+    bags,
     concat_split,
     constants,
     empty_pieces,
@@ -18,6 +19,8 @@ from splitv_onnx.passes.rules import (
 )
 
 RULES = (
+    # First, since it reads the nodes before a Loop as their exporter wrote them.
+    bags.RULE,
     rest.RULE,
     slices.RULE,
     constants.RULE,

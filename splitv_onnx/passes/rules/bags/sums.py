@@ -1,0 +1,126 @@
+"""The integers of a Loop as sums of unknowns, so that two spellings of one number compare equal."""
+
+import dataclasses
+from collections.abc import Hashable
+
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts, integers, symbols
+from splitv_onnx.graph.elements import WHOLE, Length
+from splitv_onnx.graph.folding import Folder
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.spec import Dim
+
+_OPEN_END = 2**31 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Sum:
+    constant: int = 0
+    terms: frozenset[tuple[Hashable, int]] = frozenset()
+    """Each unknown, with its factor."""
+
+    @classmethod
+    def of(cls, unknown: Hashable, factor: int = 1) -> "Sum":
+        return cls(0, frozenset({(unknown, factor)}))
+
+    def __add__(self, other: "Sum | int") -> "Sum":
+        other = other if isinstance(other, Sum) else Sum(other)
+        factors = dict(self.terms)
+        for unknown, factor in other.terms:
+            factors[unknown] = factors.get(unknown, 0) + factor
+        terms = frozenset(term for term in factors.items() if term[1])
+        return Sum(self.constant + other.constant, terms)
+
+    def __sub__(self, other: "Sum | int") -> "Sum":
+        return self + (other.times(-1) if isinstance(other, Sum) else -other)
+
+    def times(self, number: int) -> "Sum":
+        terms = frozenset((unknown, factor * number) for unknown, factor in self.terms if number)
+        return Sum(self.constant * number, terms)
+
+    @property
+    def number(self) -> int | None:
+        return None if self.terms else self.constant
+
+    @property
+    def unknown(self) -> Hashable:
+        """Give the one unknown that this is, or None if it is anything else."""
+        unknown = next(iter(self.terms), (None, 0))[0]
+        return unknown if self == Sum.of(unknown) else None
+
+
+def numbers(value: ir.Value | None) -> list[int] | None:
+    found = integers.constant_integers(value)
+    return None if found is None else list(found.flat)
+
+
+def axes_of(node: ir.Node) -> list[int] | None:
+    if "axes" in node.attributes:
+        return list(node.attributes["axes"].as_ints())
+    return numbers(node.inputs[1]) if len(node.inputs) > 1 else None
+
+
+def slices_first_axis(node: ir.Node) -> bool:
+    """Tell whether a Slice with one start takes every element between its bounds on axis 0."""
+    axes, steps = (*node.inputs[3:], None, None)[:2]
+    is_on_first = axes is None or numbers(axes) == [0]
+    return len(node.inputs) > 2 and is_on_first and (steps is None or numbers(steps) == [1])
+
+
+def unwrapped(value: ir.Value) -> ir.Value:
+    """Look through the nodes that change neither the shape nor any element."""
+    while (node := value.producer()) and node.inputs and (source := node.inputs[0]):
+        before, after = facts.dtype_of(source), facts.dtype_of(value)
+        is_widened = before in WHOLE and after == ir.DataType.INT64
+        if not (
+            is_op(node, "Identity")
+            or (is_op(node, "Cast", "CastLike") and before and (before == after or is_widened))
+            or (is_op(node, "Reshape") and facts.rank_of(source) == facts.rank_of(value) == 1)
+        ):
+            break
+        value = source
+    return value
+
+
+def tail_of(vector: ir.Value) -> tuple[ir.Value, int]:
+    """Read a vector as another without its first few elements."""
+    vector = unwrapped(vector)
+    node = vector.producer()
+    if node and is_op(node, "Slice") and slices_first_axis(node) and (source := node.inputs[0]):
+        match numbers(node.inputs[1]), numbers(node.inputs[2]):
+            case [start], [end] if start >= 0 and end >= _OPEN_END:
+                whole, skipped = tail_of(source)
+                return whole, skipped + start
+    return vector, 0
+
+
+def length(value: ir.Value, axis: int = 0) -> Sum:
+    value = unwrapped(value)
+    node = value.producer()
+    if node and axis == 0:
+        whole, skipped = tail_of(value)
+        if whole is not value:
+            return length(whole) - skipped
+        if is_op(node, "Concat") and node.attributes.get_int("axis") == 0:
+            return sum((length(part) for part in node.inputs if part), Sum())
+    return of_dim(facts.dim_of(value, axis)) or Sum.of((value, axis))
+
+
+def of_dim(dim: Dim) -> Sum | None:
+    known = symbols.identity(dim)
+    if known is None:
+        return None
+    return Sum(known) if isinstance(known, int) else Sum.of(known.unknowns, known.factor)
+
+
+def folded(value: ir.Value) -> tuple[Sum, ...] | None:
+    """Give a small tensor of integers or flags that follows from constants and shapes."""
+    found = Folder().fold(value)
+    if found is None or found.dtype not in (*WHOLE, ir.DataType.BOOL):
+        return None
+    sums = [
+        length(e.tensor, e.axis) + e.offset if isinstance(e, Length) else of_dim(e)
+        for e in found.elements.flat
+    ]
+    return tuple(filter(None, sums)) if all(sums) else None

@@ -1,0 +1,108 @@
+"""EmbeddingBags as Loops, in the two shapes that PyTorch's exporters give them. `#` is the table."""
+
+import numpy as np
+from graphs import noise, parse
+
+WIDTH = 4
+_REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "max": "ReduceMax"}
+_CONSTANTS = {
+    **{"zero": 0, "one": 1, "yes": True, "unit": np.float32([1])},
+    **{"v0": [0], "v1": [1], "v2": [2], "flat": [-1], "far": [2**63 - 1]},
+}
+
+
+def _reduced(mode, data, opset, keepdims):
+    if opset < (13 if mode == "sum" else 18):
+        return f"{_REDUCTIONS[mode]} <axes = [0], keepdims = {keepdims}> ({data})"
+    return f"{_REDUCTIONS[mode]} <keepdims = {keepdims}> ({data}, v0)"
+
+
+def _unsqueezed(data, axis, opset):
+    return f"Unsqueeze <axes = [{axis}]> ({data})" if opset < 13 else f"Unsqueeze({data}, v{axis})"
+
+
+def _bounds(has_end):
+    return "Identity(offsets#)" if has_end else "Concat <axis = 0> (offsets#, count#)"
+
+
+def counted_loop(mode="sum", has_end=False, weighted=False, opset=18):
+    """It runs once for each bag, and stacks a scan output."""
+    scaling = f"""some# = Slice(weights#, from#, to#, v0) column# = {_unsqueezed("some#", 1, opset)}
+                  scaled# = Mul(rows#, column#)"""
+    return f"""count# = Shape(ids#) bounds# = {_bounds(has_end)}
+    ends# = Slice(bounds#, v1, far, v0, v1) size# = Shape(ends#) turns# = Gather(size#, zero)
+    bag# = Loop(turns#, yes) <body = b# (int64 i#, bool c#) => (bool go#, float[?] row#) {{
+      start# = Gather(bounds#, i#) end# = Gather(ends#, i#)
+      from# = {_unsqueezed("start#", 0, opset)} to# = {_unsqueezed("end#", 0, opset)}
+      taken# = Slice(ids#, from#, to#, v0) rows# = Gather(table#, taken#) {scaling * weighted}
+      row# = {_reduced(mode, "scaled#" if weighted else "rows#", opset, 0)}
+      go# = Cast <to = 9> (yes) }}> """
+
+
+def while_loop(mode="sum", has_end=False, weighted=False, opset=18):
+    """It appends to a sequence while a counter is small, and treats empty and last bags apart."""
+    pooled = f"some# = Slice(all#, from#, to#) r# = {_reduced(mode, 'some#', opset, 1)}"
+    last = {
+        "mean": """most# = Slice(all#, from#, to#) total# = ReduceSum(most#, v0)
+            left# = Sub(count#, from#) has# = Greater(left#, zero)
+            l# = If (has#) <
+              then_branch = d# () => (q#) { n# = Cast <to = 1> (left#) q# = Div(total#, n#) },
+              else_branch = s# () => (same#) { same# = Identity(total#) }>""",
+        "max": f"most# = Slice(all#, from#, count#) l# = {_reduced('max', 'most#', opset, 1)}",
+    }.get(mode)
+    if last:
+        pooled = f"""final# = Sub(turns#, one) is_last# = Equal(i#, final#)
+        r# = If (is_last#) <then_branch = t# () => (l#) {{ {last} }},
+                            else_branch = u# () => (m#) {{ {pooled.replace("r# =", "m# =")} }}>"""
+    return f"""count# = Shape(ids#) ones# = Expand(unit, count#) rows# = Gather(table#, ids#)
+    column# = Unsqueeze({"weights#" if weighted else "ones#"}, v1) all# = Mul(rows#, column#)
+    unread# = Identity(all#) bounds# = {_bounds(has_end)}
+    size# = Size(offsets#) turns# = Sub(size#, {"one" if has_end else "zero"})
+    none# = SequenceEmpty() any# = Less(zero, turns#)
+    list#, after# = Loop("", any#, none#, zero) <
+      body = b# (int64 k#, bool c#, so_far#, i#) => (go#, longer#, next#) {{
+      at# = Reshape(i#, flat) at1# = Add(at#, v1) at2# = Add(at#, v2)
+      from# = Slice(bounds#, at#, at1#) to# = Slice(bounds#, at1#, at2#)
+      is_empty# = Equal(from#, to#)
+      row# = If (is_empty#) <
+        then_branch = e# () => (z#) {{ z# = Constant <value = float[1, 4] {{0, 0, 0, 0}}> () }},
+        else_branch = f# () => (r#) {{ {pooled} }}>
+      longer# = SequenceInsert(so_far#, row#) next# = Add(i#, one) go# = Less(next#, turns#) }}>
+    bag# = ConcatFromSequence <axis = 0> (list#) """
+
+
+def model(loops, inputs, before="", opset=18, rows=(5, 9, 7), **constants):
+    """Join one Loop for each table side by side. `inputs` and `before` may hold a `#` too."""
+
+    def for_each(text):
+        return [text.replace("#", f"_{k}") for k in range(len(loops))]
+
+    declared = ", ".join(dict.fromkeys(name for text in inputs for name in for_each(text)))
+    body = " ".join((before + loop).replace("#", f"_{k}") for k, loop in enumerate(loops))
+    body += f" y = Concat <axis = 1> ({', '.join(for_each('bag#'))})"
+    for k in range(len(loops)):
+        constants = {
+            f"table_{k}": noise(rows[k % len(rows)], WIDTH, seed=k),
+            f"k_{k}_": k,
+        } | constants
+    used = {name: value for name, value in (_CONSTANTS | constants).items() if name in body}
+    return parse(f"g ({declared}) => (float[?, ?] y) {{ {body} }}", opset, **used)
+
+
+def stacked(loops, **settings):
+    """Every table takes a row of `ids`, of `offsets` and of `weights`."""
+    types = {"ids": "int64", "offsets": "int64", "weights": "float"}
+    names = [name for name in types if f"{name}#" in "".join(loops)]
+    inputs = [f"{types[name]}[{len(loops)}, {name}_length] {name}" for name in names]
+    before = "".join(f"{name}# = Gather({name}, k#_) " for name in names)
+    return model(loops, inputs, before, **settings)
+
+
+def jagged(loops, **settings):
+    return model(loops, ["int64[?] ids#", "int64[batch] offsets#"], **settings)
+
+
+def fixed(loops, shape="batch, 3", **settings):
+    before = """shape# = Shape(matrix#) numel# = ReduceProd <keepdims = 0> (shape#)
+    step# = Gather(shape#, one) offsets# = Range(zero, numel#, step#) ids# = Reshape(matrix#, flat) """
+    return model(loops, [f"int64[{shape}] matrix#"], before, **settings)
