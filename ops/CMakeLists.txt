@@ -36,6 +36,7 @@ add_library(splitv_engine STATIC
   matmul/cpu/isa/portable.cc
   matmul/layout.cc
   simd/isa.cc
+  simd/pages.cc
   simd/processor.cc
   split/cpu/engine.cc
   split/cpu/isa.cc

@@ -202,13 +202,14 @@ def random_matmul(seed, leading, activation=Activation.NONE, widths=None):
     rng = np.random.default_rng(seed)
     if widths is None:
         widths = rng.choice([[8], [1, 3, 8, 20]][seed % 2], rng.integers(1, 6))
-    depths = rng.choice([[4], range(1, 12), range(1, 12)][seed % 3], len(widths))
+    depths = rng.choice([[4], range(1, 12), range(8, 81)][seed % 3], len(widths))
     layers = [
         Layer(
             int(rng.integers(20)),
-            rng.standard_normal((depth, width), np.float32),
+            rng.standard_normal((depth, width), np.float32) / math.sqrt(depth),
             rng.standard_normal(width, np.float32) if seed % 4 and rng.random() < 0.8 else None,
         )
         for depth, width in zip(depths, widths, strict=True)
     ]
-    return MatMul(rng.standard_normal((*leading, 31), np.float32), layers, activation)
+    columns = max(layer.start + len(layer.matrix) for layer in layers) + seed % 2
+    return MatMul(rng.standard_normal((*leading, columns), np.float32), layers, activation)

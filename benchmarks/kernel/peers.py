@@ -16,7 +16,7 @@ from .buffers import Buffers, Tensor
 
 
 @functools.cache
-def _threaded_memcpy() -> ctypes.CDLL:
+def memcpy_library() -> ctypes.CDLL:
     """Python's own threads wake too slowly to be a fair yardstick."""
     source = Path(__file__).with_name("threaded_memcpy.c")
     with tempfile.TemporaryDirectory() as folder:
@@ -29,7 +29,7 @@ def _threaded_memcpy() -> ctypes.CDLL:
 def memcpy(buffers: Buffers, threads: int) -> Callable[[], object]:
     source = buffers.input
     target = Tensor(source.array.shape, buffers.case.dtype)
-    copy = _threaded_memcpy().threaded_memcpy
+    copy = memcpy_library().threaded_memcpy
     size = ctypes.c_size_t(source.array.nbytes)
     to, origin = (ctypes.c_void_p(tensor.value.data_ptr()) for tensor in (target, source))
 

@@ -52,6 +52,11 @@ Layout MakeLayout(const Attributes& attributes);
 enum class IdType : std::uint8_t { kInt32, kInt64, kFloat };
 enum class TableType : std::uint8_t { kFloat, kFloat16, kUint8, kInt8 };
 
+constexpr std::size_t ElementBytes(TableType type) {
+  if (type == TableType::kFloat) return 4;
+  return type == TableType::kFloat16 ? 2 : 1;
+}
+
 // The ids or the offsets, whatever the axis. Strides count elements.
 struct Matrix {
   const void* data;

@@ -4,8 +4,10 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string_view>
 
 #include "ort/tensor.h"
+#include "simd/pages.h"
 
 namespace splitv::gather {
 namespace {
@@ -40,9 +42,12 @@ TableType TableTypeOf(ElementType element) {
 
 class GatherKernel final : public ort::Kernel {
  public:
-  GatherKernel(const ort::Node& node, Prepare prepare) : layout_(MakeLayout(ReadAttributes(node))) {
+  GatherKernel(const ort::Node& node, Prepare prepare, bool on_host)
+      : layout_(MakeLayout(ReadAttributes(node))) {
     if (const OrtValue* table = node.ConstantInput(kTable)) {
       constant_type_ = CheckedType(node.api, table);
+      const std::size_t bytes = layout_.table_size * ElementBytes(*constant_type_);
+      if (on_host) simd::PreferHugePages(DataOf(node.api, table), bytes);
     }
     look_up_ = prepare(layout_);
   }
@@ -107,13 +112,15 @@ void InferShapes(const ort::Inference& inference) {
 }  // namespace
 
 ort::Description Describe(const char* provider, Prepare prepare) {
-  return {
-      "SplitGather",
-      provider,
-      {{}, {}, {}},
-      {{ElementType::kFloat}},
-      InferShapes,
-      [prepare](const ort::Node& node) { return std::make_unique<GatherKernel>(node, prepare); }};
+  const bool on_host = std::string_view(provider) == ort::kCpuProvider;
+  return {"SplitGather",
+          provider,
+          {{}, {}, {}},
+          {{ElementType::kFloat}},
+          InferShapes,
+          [=](const ort::Node& node) {
+            return std::make_unique<GatherKernel>(node, prepare, on_host);
+          }};
 }
 
 }  // namespace splitv::gather

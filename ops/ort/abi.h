@@ -142,6 +142,15 @@ struct Api {
       KernelContext_ParallelFor;
 };
 
+// What is used of a later version, where onnxruntime has it.
+inline constexpr std::uint32_t kLaterApiVersion = 24;
+
+struct LaterApi {
+  Unused<0, 413> from_0;
+  Fallible<const OrtValue*, ElementType*, const std::int64_t**, std::size_t* /*rank*/>
+      GetTensorElementTypeAndShapeDataReference;
+};
+
 struct ApiBase {
   Function<const Api*, std::uint32_t> GetApi;
   Function<const char*> GetVersionString;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ort/status.h"
+#include "ort/tensor.h"
 
 namespace splitv::ort {
 namespace {
@@ -93,10 +94,15 @@ long ReleaseOf(const char* version) {
 }  // namespace
 
 OrtCustomOpDomain* MakeDomain(const ApiBase& base, const Api& api, std::vector<Description> ops) {
+  const long release = ReleaseOf(base.GetVersionString());
+  // Asking an older release for it would print a complaint.
+  if (release >= 100 + long{kLaterApiVersion}) {
+    UseLaterApi(reinterpret_cast<const LaterApi*>(base.GetApi(kLaterApiVersion)));
+  }
   OrtCustomOpDomain* domain = nullptr;
   Check(api, api.CreateCustomOpDomain("ai.splitv", &domain));
   for (Description& description : ops) {
-    OpTable* op = new Op{{}, std::move(description), &api, ReleaseOf(base.GetVersionString())};
+    OpTable* op = new Op{{}, std::move(description), &api, release};
     SetSignature(*op);
     SetBehaviour(*op);
     Check(api, api.CustomOpDomain_Add(domain, reinterpret_cast<Self>(op)));

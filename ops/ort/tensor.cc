@@ -6,6 +6,13 @@
 #include "ort/status.h"
 
 namespace splitv::ort {
+namespace {
+
+const LaterApi* later_api = nullptr;
+
+}  // namespace
+
+void UseLaterApi(const LaterApi* api) { later_api = api; }
 
 TensorType TypeOf(const Api& api, const TensorInfo* info) {
   TensorType type{};
@@ -18,6 +25,14 @@ TensorType TypeOf(const Api& api, const TensorInfo* info) {
 }
 
 TensorType TypeOf(const Api& api, const OrtValue* tensor) {
+  if (later_api != nullptr) {
+    ElementType element{};
+    const std::int64_t* dimensions = nullptr;
+    std::size_t rank = 0;
+    Check(api, later_api->GetTensorElementTypeAndShapeDataReference(tensor, &element, &dimensions,
+                                                                    &rank));
+    return {element, Shape(dimensions, dimensions + rank)};
+  }
   TensorInfo* info = nullptr;
   Check(api, api.GetTensorTypeAndShape(tensor, &info));
   const OwnedInfo owner(info, api.ReleaseTensorTypeAndShapeInfo);

@@ -16,6 +16,9 @@ struct TensorType {
   Shape shape;
 };
 
+// Spares each TypeOf several allocations from then on. Call it before any session is made.
+void UseLaterApi(const LaterApi* api);
+
 TensorType TypeOf(const Api& api, const TensorInfo* info);
 TensorType TypeOf(const Api& api, const OrtValue* tensor);
 

@@ -30,11 +30,12 @@
 
 // Arrays of vectors stay in registers only when the loops over them are unrolled.
 #ifdef __GNUC__
-#define SPLITV_UNROLL SPLITV_PRAGMA(GCC unroll 16)
+#define SPLITV_UNROLL_BY(count) SPLITV_PRAGMA(GCC unroll count)
 #define SPLITV_INLINE inline __attribute__((always_inline))
 #define SPLITV_RARELY(condition) __builtin_expect(condition, 0)
 #else
 #define SPLITV_RARELY(condition) (condition)
-#define SPLITV_UNROLL
+#define SPLITV_UNROLL_BY(count)
 #define SPLITV_INLINE __forceinline
 #endif
+#define SPLITV_UNROLL SPLITV_UNROLL_BY(16)

@@ -72,6 +72,7 @@ Processor Detect() {
   constexpr std::uint32_t kAvx512FBwVl = (1U << 16) | (1U << 30) | (1U << 31);
   constexpr std::uint32_t kFmaF16c = (1U << 12) | (1U << 29);
   constexpr std::uint32_t kVbmi = 1U << 1;
+  constexpr std::uint32_t kAmd = 0x68747541;  // "Auth", of "AuthenticAMD"
   const auto has = [](std::uint32_t bits, std::uint32_t wanted) {
     return (bits & wanted) == wanted;
   };
@@ -80,7 +81,8 @@ Processor Detect() {
   const Leaf features = Ask(7);
   const bool avx2 = has(saved, kYmmState) && has(features.ebx, kAvx2) && has(Ask(1).ecx, kFmaF16c);
   const bool avx512 = avx2 && has(saved, kZmmState) && has(features.ebx, kAvx512FBwVl);
-  return {avx2, avx512, avx512 && has(features.ecx, kVbmi), LargestCache()};
+  const bool amd = Ask(0).ebx == kAmd;
+  return {avx2, avx512, avx512 && has(features.ecx, kVbmi), amd && !avx512, LargestCache()};
 }
 
 #else

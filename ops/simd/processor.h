@@ -17,6 +17,7 @@ struct Processor {
   bool avx2;                // with FMA and F16C
   bool avx512;              // F, BW and VL: Skylake, Zen 4 and later
   bool vbmi;                // its byte permutes: Ice Lake, Zen 4 and later
+  bool slow_string_moves;   // AMD before Zen 4, whose `rep movsb` loses to a loop of vectors
   std::size_t cache_bytes;  // of one core's last level; 0 when unknown
 };
 

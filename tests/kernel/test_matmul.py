@@ -18,15 +18,15 @@ def load(case, library):
     return kernel_session(case.model(function=False), library)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_every_width_and_row_count(library, isa, seed):
-    case = random_matmul(seed, (1,), Activation.TANH if seed else Activation.RELU, WIDTHS)
+    case = random_matmul(seed, (1,), Activation.TANH if seed == 1 else Activation.RELU, WIDTHS)
     model = case.model(function=False)
     for value in *model.graph.input, *model.graph.output:
         value.type.tensor_type.ClearField("shape")
     session = kernel_session(model, library)
     for leading in [(), (0,), (2, 0), (2, 3), *((rows,) for rows in (*range(1, 20), 97, 301))]:
-        case = dataclasses.replace(case, x=noise(*leading, 31))
+        case = dataclasses.replace(case, x=noise(*leading, case.x.shape[-1]))
         case.check(session.run(None, case.feeds)[0])
 
 

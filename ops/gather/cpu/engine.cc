@@ -31,9 +31,9 @@ const Kernels& KernelsFor([[maybe_unused]] simd::Isa isa) {
   return kPortableKernels;
 }
 
-std::size_t BytesOf(TableType type) {
-  if (type == TableType::kFloat) return 4;
-  return type == TableType::kFloat16 ? 2 : 1;
+// Divides, and rounds up to whole blocks of rows.
+std::size_t InBlocks(std::size_t value, std::size_t divisor) {
+  return DivideUp(value, divisor * kBlockRows) * kBlockRows;
 }
 
 template <class Id>
@@ -43,6 +43,10 @@ void CopyDense(const Id* ids, const Problem& problem, const Field& field, std::s
   for (std::size_t row = rows.first; row < rows.end; ++row) {
     const Id* const from = ids + (row * problem.ids.row_stride) + (field.column * step);
     float* const to = problem.output + (row * stride) + field.output;
+    if (step == 1) {
+      std::transform(from, from + field.width, to, [](Id id) { return static_cast<float>(id); });
+      continue;
+    }
     for (std::size_t i = 0; i < field.width; ++i) to[i] = static_cast<float>(from[i * step]);
   }
 }
@@ -100,7 +104,7 @@ void Engine::Run(const Problem& problem, const simd::ParallelFor& parallel_for) 
   };
   if (copied_width_ != 0) {
     const std::size_t tasks = simd::CountTasks(problem.rows * copied_width_, task_floats);
-    simd::ForEachRange(parallel_for, problem.rows, DivideUp(problem.rows, tasks),
+    simd::ForEachRange(parallel_for, problem.rows, InBlocks(problem.rows, tasks),
                        [&](Range rows) { note(Copy(problem, rows)); });
   }
   if (!bags_.empty()) {
@@ -118,12 +122,12 @@ void Engine::Run(const Problem& problem, const simd::ParallelFor& parallel_for) 
 }
 
 bool Engine::Prefetches(const Problem& problem) const {
-  return layout_.table_size * BytesOf(problem.table_type) > limits_.cached_bytes;
+  return layout_.table_size * ElementBytes(problem.table_type) > limits_.cached_bytes;
 }
 
 bool Engine::Copy(const Problem& problem, Range rows) const {
   const std::size_t tile_rows =
-      dense_.size() + lookups_.size() == 1 ? problem.rows : DivideUp(kTileFloats, copied_width_);
+      dense_.size() + lookups_.size() == 1 ? problem.rows : InBlocks(kTileFloats, copied_width_);
   for (std::size_t row = rows.first; row < rows.end; row += tile_rows) {
     const Range tile{row, std::min(rows.end, row + tile_rows)};
     for (const std::vector<Field>& fields : lookups_) {

@@ -23,6 +23,14 @@ std::string Shown(float id) {
   return text.data();
 }
 
+// Where a field's bag starts among its ids, or for the bag after the last, where that one ends.
+std::int64_t OffsetOf(const Problem& problem, const Field& field, std::size_t bag) {
+  const Matrix& offsets = problem.offsets;
+  if (bag == offsets.rows) return static_cast<std::int64_t>(problem.ids.rows);
+  const std::size_t at = (bag * offsets.row_stride) + (field.offset_column * offsets.column_stride);
+  return WithData(offsets, [&](const auto* data) { return ToInteger(data[at]); });
+}
+
 class Search {
  public:
   Search(const Layout& layout, const Problem& problem, std::size_t index)

@@ -9,6 +9,11 @@
 
 #include "gather/layout.h"
 #include "simd/compiler.h"
+#include "simd/processor.h"
+
+#ifdef SPLITV_X86
+#include <xmmintrin.h>
+#endif
 
 namespace splitv::gather {
 
@@ -24,9 +29,15 @@ auto WithData(const Matrix& matrix, const Use& use) {
 template <class Id>
 SPLITV_INLINE std::int64_t ToInteger(Id id) {
   if constexpr (std::is_floating_point_v<Id>) {
+#ifdef SPLITV_X86
+    return _mm_cvttss_si64(_mm_set_ss(id));  // which does just that
+#else
     if (SPLITV_RARELY(!(std::fabs(id) < 0x1p63F))) return std::numeric_limits<std::int64_t>::min();
+    return static_cast<std::int64_t>(id);
+#endif
+  } else {
+    return id;
   }
-  return static_cast<std::int64_t>(id);
 }
 
 // Sets `row` to the one that the id names, and returns whether the table has it.
@@ -38,14 +49,6 @@ SPLITV_INLINE bool FindRow(Id id, std::int64_t rows, std::size_t& row) {
     return row < static_cast<std::size_t>(rows);
   }
   return true;
-}
-
-// Where a field's bag starts among its ids, or for the bag after the last, where that one ends.
-inline std::int64_t OffsetOf(const Problem& problem, const Field& field, std::size_t bag) {
-  const Matrix& offsets = problem.offsets;
-  if (bag == offsets.rows) return static_cast<std::int64_t>(problem.ids.rows);
-  const std::size_t at = (bag * offsets.row_stride) + (field.offset_column * offsets.column_stride);
-  return WithData(offsets, [&](const auto* data) { return ToInteger(data[at]); });
 }
 
 }  // namespace splitv::gather

@@ -19,6 +19,9 @@ struct Lookups {
   std::size_t rows_ahead;  // how far on to prefetch; 0 for not at all
 };
 
+// Narrow fields take this many rows at a time.
+inline constexpr std::size_t kBlockRows = 8;
+
 // How many ids ahead a bag prefetches.
 inline constexpr std::size_t kIdsAhead = 16;
 

@@ -51,74 +51,102 @@ static SPLITV_INLINE void CopyRow(const Element* from, const Field& field, std::
   V::Store(to + last, Read<V>(from + last, field));
 }
 
-template <class V, std::size_t kVectors, class Element, class Id>
-static bool CopyRows(const Lookups& lookups) {
+// Takes kRows rows at a time, which share the loads of each field.
+template <class V, std::size_t kVectors, class Element, class Id, std::size_t kRows>
+static SPLITV_INLINE bool CopyBlocks(const Lookups& lookups, simd::Range rows) {
   const Problem problem = lookups.problem;
-  const auto* const table = static_cast<const Element*>(problem.table);
   const Field* const end = lookups.fields + lookups.count;
+  const std::size_t stride = lookups.output_stride;
   const std::size_t ahead = lookups.rows_ahead * problem.ids.row_stride;
-  for (std::size_t r = lookups.rows.first; r < lookups.rows.end; ++r) {
+  for (std::size_t r = rows.first; r < rows.end; r += kRows) {
     const Id* const ids = static_cast<const Id*>(problem.ids.data) + (r * problem.ids.row_stride);
-    float* const output = problem.output + (r * lookups.output_stride);
-    const bool prefetch = ahead != 0 && r + lookups.rows_ahead < problem.rows;
-    for (const Field* field = lookups.fields; field != end; ++field) {
-      const std::size_t width = kVectors == 1 ? V::kLanes : field->width;
-      const auto start = static_cast<std::size_t>(field->start);
-      const Id* const id = ids + (field->column * problem.ids.column_stride);
+    float* const output = problem.output + (r * stride);
+    const bool prefetch = kRows == 1 && ahead != 0 && r + lookups.rows_ahead < problem.rows;
+    for (const Field* next = lookups.fields; next != end; ++next) {
+      const Field field = *next;
+      const std::size_t width = kVectors == 1 ? V::kLanes : field.width;
+      const auto* const table = static_cast<const Element*>(problem.table) + field.start;
+      const Id* const id = ids + (field.column * problem.ids.column_stride);
       if (prefetch) {
-        PrefetchElements(table, start + (static_cast<std::size_t>(ToInteger(id[ahead])) * width),
-                         width);
+        PrefetchElements(table, static_cast<std::size_t>(ToInteger(id[ahead])) * width, width);
       }
-      std::size_t row = 0;
-      if (!FindRow(*id, field->rows, row)) return false;
-      CopyRow<V, kVectors>(table + start + (row * width), *field, width, output + field->output);
+      float* to = output + field.output;
+      SPLITV_UNROLL_BY(4)
+      for (std::size_t i = 0; i < kRows; ++i, to += stride) {
+        // Stores wait for their lines in order, and the processor foresees only a single row's.
+        if (kRows > 1)
+          simd::Prefetch(reinterpret_cast<std::uintptr_t>(to) + (2 * simd::kCacheLine));
+        std::size_t row = 0;
+        if (!FindRow(id[i * problem.ids.row_stride], field.rows, row)) return false;
+        CopyRow<V, kVectors>(table + (row * width), field, width, to);
+      }
     }
   }
   return true;
 }
 
-// Pools kVectors vectors of one bag's rows, from `column` on.
-template <class V, std::size_t kVectors, class Element, bool kMax>
-static SPLITV_INLINE void PoolColumns(const Pools& pools, simd::Range bag, std::size_t column,
-                                      float* output) {
-  const Field field = pools.field;
-  const auto* const table = static_cast<const Element*>(pools.table);
+template <class V, std::size_t kVectors, class Element, class Id>
+static bool CopyRows(const Lookups& lookups) {
+  constexpr std::size_t kRows = kVectors == kAny && sizeof(Element) == 4 ? 1 : kBlockRows;
+  const auto [first, end] = lookups.rows;
+  const std::size_t rest = lookups.rows_ahead != 0 ? first : end - ((end - first) % kRows);
+  return CopyBlocks<V, kVectors, Element, Id, kRows>(lookups, {first, rest}) &&
+         CopyBlocks<V, kVectors, Element, Id, 1>(lookups, {rest, end});
+}
+
+// Pools kVectors vectors of one bag's rows.
+template <class V, std::size_t kVectors, bool kMax, class Element>
+static SPLITV_INLINE void PoolBag(const Element* table, const Field& field,
+                                  const std::size_t* positions, std::size_t count, bool prefetch,
+                                  float* output) {
   typename V::Vector pooled[kVectors];
   SPLITV_UNROLL
   for (std::size_t v = 0; v < kVectors; ++v) {
-    pooled[v] =
-        V::Repeat(kMax && bag.first != bag.end ? -std::numeric_limits<float>::infinity() : 0);
+    pooled[v] = V::Repeat(kMax && count != 0 ? -std::numeric_limits<float>::infinity() : 0);
   }
-  for (std::size_t i = bag.first; i < bag.end; ++i) {
-    if (pools.prefetch) {
-      PrefetchElements(table, pools.positions[i + kIdsAhead] + column, kVectors * V::kLanes);
-    }
-    const Element* const row = table + pools.positions[i] + column;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (prefetch) PrefetchElements(table, positions[i + kIdsAhead], kVectors * V::kLanes);
+    const Element* const row = table + positions[i];
     SPLITV_UNROLL
     for (std::size_t v = 0; v < kVectors; ++v) {
       const auto value = Read<V>(row + (v * V::kLanes), field);
       pooled[v] = kMax ? V::Max(value, pooled[v]) : V::Add(value, pooled[v]);
     }
   }
-  const std::size_t count = bag.end - bag.first;
-  const bool divide = !kMax && field.kind == Kind::kMean && count > 1;
-  SPLITV_UNROLL
-  for (std::size_t v = 0; v < kVectors; ++v) {
-    if (divide) pooled[v] = V::Div(pooled[v], V::Repeat(static_cast<float>(count)));
-    V::Store(output + column + (v * V::kLanes), pooled[v]);
+  if (!kMax && field.kind == Kind::kMean) {
+    const auto divisor = V::Repeat(static_cast<float>(std::max<std::size_t>(count, 1)));
+    SPLITV_UNROLL
+    for (std::size_t v = 0; v < kVectors; ++v) pooled[v] = V::Div(pooled[v], divisor);
   }
+  SPLITV_UNROLL
+  for (std::size_t v = 0; v < kVectors; ++v) V::Store(output + (v * V::kLanes), pooled[v]);
 }
 
 template <class V, std::size_t kVectors, class Element, bool kMax>
-static void PoolRows(const Pools& pools) {
+static void PoolRows(const Pools& given) {
   constexpr std::size_t kBlock = kVectors * V::kLanes;
-  const std::size_t width = pools.field.width;
-  simd::Range bag{0, 0};
-  for (std::size_t b = 0; b < pools.count; ++b) {
-    bag = {bag.end, pools.ends[b]};
-    float* const output = pools.output + (b * pools.output_stride);
-    for (std::size_t column = 0; column < width; column += kBlock) {
-      PoolColumns<V, kVectors, Element, kMax>(pools, bag, std::min(column, width - kBlock), output);
+  const Pools pools = given;  // which no store can then change
+  const Field field = pools.field;
+  const auto* const table = static_cast<const Element*>(pools.table);
+  const std::size_t last = field.width - kBlock;
+  float* output = pools.output;
+  std::size_t first = 0;
+  if (last == 0 && !pools.prefetch) {
+    for (std::size_t b = 0; b < pools.count;
+         first = pools.ends[b++], output += pools.output_stride) {
+      PoolBag<V, kVectors, kMax>(table, field, pools.positions + first, pools.ends[b] - first,
+                                 false, output);
+    }
+    return;
+  }
+  for (std::size_t i = 0; pools.prefetch && i < kIdsAhead; ++i) {
+    PrefetchElements(table, pools.positions[i], field.width);
+  }
+  for (std::size_t b = 0; b < pools.count; first = pools.ends[b++], output += pools.output_stride) {
+    for (std::size_t next = 0; next < field.width; next += kBlock) {
+      const std::size_t column = std::min(next, last);
+      PoolBag<V, kVectors, kMax>(table + column, field, pools.positions + first,
+                                 pools.ends[b] - first, pools.prefetch, output + column);
     }
   }
 }

@@ -13,7 +13,7 @@ using simd::DivideUp;
 using simd::Range;
 
 constexpr std::size_t kLineFloats = simd::kCacheLine / sizeof(float);
-constexpr std::size_t kGroupFloats = 4096;
+constexpr std::size_t kGroupFloats = 16384;
 // Every kernel's row count divides these.
 constexpr std::size_t kFewestTileRows = 24;
 constexpr std::size_t kMostTileRows = 96;
@@ -44,8 +44,11 @@ std::vector<Cut> CutLayers(const Layout& layout, const Kernels& kernels) {
   std::vector<Cut> cuts;
   for (const Layer& layer : layout.layers) {
     for (std::uint32_t done = 0; done < layer.width; done += cuts.back().panel.width) {
-      const Kernel kernel = kernels.choose(layer.width - done);
-      const auto width = std::min(layer.width - done, static_cast<std::uint32_t>(kernel.width));
+      const std::uint32_t left = layer.width - done;
+      // So few columns would leave most of each vector idle.
+      const bool is_deep = left < 4 && layer.depth >= 8 * left * left;
+      const Kernel kernel = is_deep ? kernels.dot : kernels.choose(left);
+      const auto width = std::min(left, static_cast<std::uint32_t>(kernel.width));
       cuts.push_back({&layer, {layer.start, layer.depth, layer.output + done, width}, kernel});
     }
   }

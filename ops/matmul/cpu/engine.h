@@ -24,7 +24,7 @@ class Engine {
   void Run(const Problem& problem, const simd::ParallelFor& parallel_for) const;
 
  private:
-  // Panels of one kernel, whose weights stay in the first-level cache while the rows pass.
+  // Panels of one kernel, whose weights stay in a core's own caches while the rows pass.
   struct Group {
     Kernel kernel;
     std::size_t first_panel;

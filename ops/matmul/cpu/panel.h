@@ -38,6 +38,8 @@ struct Kernel {
 struct Kernels {
   // The narrowest that holds `width` columns, or else the widest.
   Kernel (*choose)(std::size_t width);
+  // For one column of a deep layer, with its vectors along the depth.
+  Kernel dot;
   // In place, for activations other than Relu.
   void (*activate)(Activation activation, float alpha, float* values, std::size_t count);
 };

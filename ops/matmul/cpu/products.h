@@ -71,6 +71,50 @@ static void MultiplyPanels(const Work& work) {
   if (row < work.rows) MultiplyRows<V, kVectors, 1>(work, row);
 }
 
+// Multiplies kRows rows from `row` on by every panel, each of one column.
+template <class V, std::size_t kRows>
+static void DotRows(const Work& work, std::size_t row) {
+  const std::size_t stride = work.input_stride;
+  const float* weights = work.packed;
+  for (const Panel *panel = work.panels, *end = panel + work.count; panel != end; ++panel) {
+    const float bias = *weights++;
+    const float* const from = work.input + (row * stride) + panel->start;
+    const std::size_t depth = panel->depth;
+    const std::size_t whole = depth - (depth % V::kLanes);
+    typename V::Vector sums[kRows];
+    SPLITV_UNROLL
+    for (std::size_t r = 0; r < kRows; ++r) sums[r] = V::Repeat(0);
+    for (std::size_t k = 0; k < whole; k += V::kLanes) {
+      const auto line = V::Load(weights + k);
+      SPLITV_UNROLL
+      for (std::size_t r = 0; r < kRows; ++r) {
+        sums[r] = V::MulAdd(V::Load(from + (r * stride) + k), line, sums[r]);
+      }
+    }
+    float totals[kRows];
+    SPLITV_UNROLL
+    for (std::size_t r = 0; r < kRows; ++r) totals[r] = bias + V::Sum(sums[r]);
+    for (std::size_t k = whole; k < depth; ++k) {
+      SPLITV_UNROLL
+      for (std::size_t r = 0; r < kRows; ++r) totals[r] += from[(r * stride) + k] * weights[k];
+    }
+    float* const to = work.output + (row * work.output_stride) + panel->output;
+    SPLITV_UNROLL
+    for (std::size_t r = 0; r < kRows; ++r) {
+      to[r * work.output_stride] = std::max(totals[r], work.floor);  // in this order, NaN stays
+    }
+    weights += depth;
+  }
+}
+
+template <class V>
+static void DotPanels(const Work& work) {
+  constexpr std::size_t kRows = 4;
+  std::size_t row = 0;
+  for (; row + kRows <= work.rows; row += kRows) DotRows<V, kRows>(work, row);
+  for (; row < work.rows; ++row) DotRows<V, 1>(work, row);
+}
+
 // The kernel for kVectors vectors takes the first of the row counts, and wider ones the others.
 template <class V, std::size_t kVectors, std::size_t kRows, std::size_t... kWider>
 static Kernel Choose([[maybe_unused]] std::size_t width) {

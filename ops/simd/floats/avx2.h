@@ -48,6 +48,11 @@ struct Avx2 {
   static Vector Mul(Vector a, Vector b) { return _mm256_mul_ps(a, b); }
   static Vector Div(Vector a, Vector b) { return _mm256_div_ps(a, b); }
   static Vector MulAdd(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
+  static float Sum(Vector value) {
+    const __m128 four = _mm_add_ps(_mm256_castps256_ps128(value), _mm256_extractf128_ps(value, 1));
+    const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+  }
   static Vector Max(Vector a, Vector b) { return _mm256_max_ps(a, b); }
   static Vector Min(Vector a, Vector b) { return _mm256_min_ps(a, b); }
   static Vector IfNegative(Vector test, Vector a, Vector b) {

@@ -40,6 +40,7 @@ struct Neon {
   static Vector Mul(Vector a, Vector b) { return vmulq_f32(a, b); }
   static Vector Div(Vector a, Vector b) { return vdivq_f32(a, b); }
   static Vector MulAdd(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }
+  static float Sum(Vector value) { return vaddvq_f32(value); }
   static Vector Max(Vector a, Vector b) { return vmaxq_f32(a, b); }
   static Vector Min(Vector a, Vector b) { return vminq_f32(a, b); }
   static Vector IfNegative(Vector test, Vector a, Vector b) {

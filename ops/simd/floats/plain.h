@@ -75,6 +75,11 @@ struct Plain {
     return Each([&](std::size_t i) { return a[i] / b[i]; });
   }
   static SPLITV_INLINE Vector MulAdd(Vector a, Vector b, Vector c) { return Add(Mul(a, b), c); }
+  static SPLITV_INLINE float Sum(Vector value) {
+    float sum = 0;
+    for (const float lane : value) sum += lane;
+    return sum;
+  }
   // These two keep a NaN in `b`.
   static SPLITV_INLINE Vector Max(Vector a, Vector b) {
     return Each([&](std::size_t i) { return a[i] > b[i] ? a[i] : b[i]; });

@@ -7,8 +7,12 @@ set(SPLITV_ONNX_CUDA off)
 add_subdirectory(../../../ops ops)
 
 enable_testing()
-foreach(name allocation_test engine_test sizes_fuzz)
+foreach(name allocation_test engine_test layouts_fuzz sizes_fuzz)
   add_executable(${name} ${name}.cc)
   target_link_libraries(${name} PRIVATE splitv_engine)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# It reads the cases that fused_cases.py writes.
+add_executable(fused_test fused_test.cc)
+target_link_libraries(fused_test PRIVATE splitv_engine)

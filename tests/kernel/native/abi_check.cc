@@ -60,6 +60,12 @@ static_assert(kApiVersion <= ORT_API_VERSION);
 static_assert(std::is_same_v<OfficialType<Fallible<OrtSessionOptions*, const ApiBase*>>,
                              RegisterCustomOpsFn>);
 
+#if ORT_API_VERSION >= 24
+static_assert(kLaterApiVersion == 24);
+SAME_TYPE(LaterApi, OrtApi);
+SAME_MEMBER(LaterApi, GetTensorElementTypeAndShapeDataReference);
+#endif
+
 SAME_VALUE(ErrorCode::kFail, ORT_FAIL);
 SAME_VALUE(ErrorCode::kInvalidArgument, ORT_INVALID_ARGUMENT);
 SAME_VALUE(AttributeType::kInt, ORT_OP_ATTR_INT);

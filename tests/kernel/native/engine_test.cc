@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "guarded_buffer.h"
+#include "run_backwards.h"
 #include "split/cpu/isa.h"
 #include "split/cpu/plan.h"
 
@@ -28,11 +29,6 @@ using splitv::simd::Isa;
 using Widths = std::vector<std::size_t>;
 
 constexpr std::size_t kNever = std::numeric_limits<std::size_t>::max() / 2;
-
-// Backwards, a task that writes into the rows of the next one destroys them for good.
-void RunBackwards(void (*run)(void*, std::size_t), std::size_t tasks, void* state) {
-  while (tasks > 0) run(state, --tasks);
-}
 
 class Tester {
  public:

@@ -2,21 +2,16 @@
 // accepts, and the pieces must then tile the tensor. Usage: sizes_fuzz [CASES [SEED]]
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <iostream>
-#include <limits>
 #include <random>
 #include <stdexcept>
 
+#include "hostile.h"
 #include "split/layout.h"
 
 namespace {
-
-__extension__ using Wide = __int128;
-
-constexpr std::int64_t kMax = std::numeric_limits<std::int64_t>::max();
 
 struct Arguments {
   splitv::Shape shape;
@@ -24,12 +19,6 @@ struct Arguments {
   std::int64_t split_dim;
   std::int64_t num_split;
 };
-
-std::int64_t Hostile(std::mt19937_64& random) {
-  constexpr std::array<std::int64_t, 10> kEdges{
-      -kMax - 1, -kMax, -2, -1, 0, 1LL << 31, 1LL << 32, (kMax / 2) + 1, kMax - 1, kMax};
-  return random() % 4 == 0 ? static_cast<std::int64_t>(random()) : kEdges[random() % kEdges.size()];
-}
 
 Arguments Draw(std::mt19937_64& random) {
   const auto below = [&](std::uint64_t bound) {

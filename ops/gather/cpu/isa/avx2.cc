@@ -10,7 +10,7 @@ SPLITV_BEGIN_TARGET("avx2,fma,f16c")
 
 namespace splitv::gather {
 
-const Kernels kAvx2Kernels{ChooseCopy<simd::Avx2>, ChoosePool<simd::Avx2, 4>};
+const Kernels kAvx2Kernels{ChooseCopy<simd::Avx2>, ChoosePool<simd::Avx2, 8>};
 
 }  // namespace splitv::gather
 SPLITV_END_TARGET

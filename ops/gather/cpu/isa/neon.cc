@@ -7,7 +7,7 @@
 
 namespace splitv::gather {
 
-const Kernels kNeonKernels{ChooseCopy<simd::Neon>, ChoosePool<simd::Neon, 4>};
+const Kernels kNeonKernels{ChooseCopy<simd::Neon>, ChoosePool<simd::Neon, 8>};
 
 }  // namespace splitv::gather
 #endif

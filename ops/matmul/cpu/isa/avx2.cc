@@ -10,7 +10,8 @@ SPLITV_BEGIN_TARGET("avx2,fma,f16c")
 
 namespace splitv::matmul {
 
-const Kernels kAvx2Kernels{Choose<simd::Avx2, 1, 8, 6>, Activations<simd::Avx2>::Apply};
+const Kernels kAvx2Kernels{
+    Choose<simd::Avx2, 1, 8, 6>, {DotPanels<simd::Avx2>, 1}, Activations<simd::Avx2>::Apply};
 
 }  // namespace splitv::matmul
 SPLITV_END_TARGET

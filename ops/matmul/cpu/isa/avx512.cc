@@ -20,7 +20,8 @@ Kernel ChooseEither(std::size_t width) {
 
 }  // namespace
 
-const Kernels kAvx512Kernels{ChooseEither, Activations<Avx512>::Apply};
+const Kernels kAvx512Kernels{
+    ChooseEither, {DotPanels<Avx512::Narrower>, 1}, Activations<Avx512>::Apply};
 
 }  // namespace splitv::matmul
 SPLITV_END_TARGET

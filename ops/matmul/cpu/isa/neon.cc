@@ -8,7 +8,8 @@
 
 namespace splitv::matmul {
 
-const Kernels kNeonKernels{Choose<simd::Neon, 1, 8, 8, 6, 4>, Activations<simd::Neon>::Apply};
+const Kernels kNeonKernels{
+    Choose<simd::Neon, 1, 8, 8, 6, 4>, {DotPanels<simd::Neon>, 1}, Activations<simd::Neon>::Apply};
 
 }  // namespace splitv::matmul
 #endif

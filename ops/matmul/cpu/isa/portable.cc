@@ -5,6 +5,8 @@
 
 namespace splitv::matmul {
 
-const Kernels kPortableKernels{Choose<simd::Plain<4>, 1, 4, 4>, Activations<simd::Plain<4>>::Apply};
+const Kernels kPortableKernels{Choose<simd::Plain<4>, 1, 4, 4>,
+                               {DotPanels<simd::Plain<4>>, 1},
+                               Activations<simd::Plain<4>>::Apply};
 
 }  // namespace splitv::matmul

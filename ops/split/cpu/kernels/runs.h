@@ -25,7 +25,8 @@ SPLITV_INLINE void CopyRun(std::byte* to, const std::byte* from, std::size_t wid
 template <class Isa>
 void CopyThroughCache(const Runs& runs) {
   const auto [to, to_stride, from, from_stride, width, rows] = runs;
-  if (width < kCacheLine || width >= kMemcpyRun) {
+  // On AMD, glibc takes `rep movsb` for a task's share of a piece, but not for a whole large piece.
+  if (width < kCacheLine || (width >= kMemcpyRun && !simd::ThisProcessor().slow_string_moves)) {
     CopyWithMemcpy(runs);
     return;
   }

@@ -1,0 +1,1 @@
+"""SplitGather and SplitMatMul alone, against their peers."""
