@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import importlib
-import sys
-import types
 from collections.abc import Sequence
 from pathlib import Path
 
 from torch import nn
 
+from models import offline
 from models.exporting import export, seeded
 from models.fields import DENSE, SMALL, packed
 
 WIDTH = 8
 
 
-def _package() -> types.ModuleType:
-    """Import it without its `utils`, which holds only a version check over the network."""
-    silent = types.ModuleType("deepctr_torch.utils")
-    silent.check_version = lambda version: None
-    sys.modules[silent.__name__] = silent
-    return importlib.import_module("deepctr_torch")
-
-
 def _net(architecture: str, vocabularies: Sequence[int]) -> nn.Module:
-    package = _package()
+    package = offline.deepctr()
     columns = [
         package.inputs.SparseFeat(f"C{k}", rows, WIDTH) for k, rows in enumerate(vocabularies)
     ]

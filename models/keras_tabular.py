@@ -44,7 +44,7 @@ def build(path: Path) -> None:
 
 
 def build_separate(path: Path) -> None:
-    """One input for each field, and a Normalization for each dense one."""
+    """One input for each field, and a Rescaling for each dense one."""
     keras.utils.set_random_seed(0)
     feeds = MODELS["keras_separate"].feeds()
     inputs = [keras.Input((), dtype=array.dtype.name, name=name) for name, array in feeds.items()]
@@ -52,7 +52,7 @@ def build_separate(path: Path) -> None:
         layers.Embedding(rows, 8, "normal")(ids) for rows, ids in zip(SMALL, inputs, strict=False)
     ]
     features += [
-        layers.Normalization(mean=k / 10, variance=1.0 + k)(keras.ops.expand_dims(column, 1))
+        layers.Rescaling(1 + k / 10, offset=-k / 20)(keras.ops.expand_dims(column, 1))
         for k, column in enumerate(inputs[len(SMALL) :])
     ]
     _export(keras.Model(inputs, _score(features)), "keras_separate", path)

@@ -91,3 +91,27 @@ def test_random_weights_keep_activations_near_one(name):
     values = ort.InferenceSession(model.SerializeToString()).run(activations, feeds)
     spreads = [value.std() for value in values]
     assert 0.1 < min(spreads) <= max(spreads) < 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in MODELS if "batch 64" in MODELS[name].cases])
+def test_built_models_take_their_feeds_and_tell_rows_apart(name):
+    if not MODELS[name].path.exists():
+        pytest.skip(f"{name} is not built")
+    session = ort.InferenceSession(MODELS[name].path)
+    for batch in (1, 64):
+        (scores,) = session.run(None, MODELS[name].feeds(f"batch {batch}"))
+        assert len(scores) == batch
+    assert scores.std(axis=0).mean() > 1e-3
+
+
+def test_deepctr_is_imported_without_its_version_check(tmp_path):
+    package = tmp_path / "deepctr_torch"
+    package.mkdir()
+    (package / "__init__.py").write_text("from .utils import check_version\ncheck_version('0')")
+    (package / "utils.py").write_text("raise SystemExit('the check was loaded')")
+    code = (
+        f"import sys; sys.path[:0] = [{str(tmp_path)!r}]; import models.offline as m; m.deepctr()"
+    )
+    result = python("-c", code)
+    assert (result.returncode, result.stderr) == (0, "")

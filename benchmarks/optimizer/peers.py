@@ -74,6 +74,8 @@ def _run_release(source: Path, output: Path, options: list[str]) -> None:
 
 def _check_out(folder: Path) -> None:
     command = ["git", "archive", RELEASE_COMMIT, "splitv_onnx"]
-    archive = subprocess.check_output(command, cwd=Path(__file__).parents[2])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+    archive = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE)
+    if archive.returncode:
+        raise SystemExit(f"{RELEASE} needs the git history, or leave it out with --contenders")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
