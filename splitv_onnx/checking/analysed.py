@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import onnx
@@ -9,10 +10,13 @@ import onnx_ir as ir
 
 from splitv_onnx import files
 from splitv_onnx.checking.feeds import FeedMaker
+from splitv_onnx.checking.lookups import varying_values
+from splitv_onnx.checking.pieces import Pieces
 from splitv_onnx.checking.user_inputs import Shapes
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos
 from splitv_onnx.graph import ir_versions
+from splitv_onnx.graph.facts import shape_of
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import all_nodes
 from splitv_onnx.repair import survey
@@ -36,7 +40,7 @@ class AnalysedModel:
             self.found = survey.analyse(self.model)
 
     def standing_for(self, source: files.ModelSource) -> "AnalysedModel":
-        """Lend this analysis to a sound model that has the same inputs and the same splits."""
+        """Lend this analysis to another copy of the same model."""
         other = copy.copy(self)
         other.source = source
         return other
@@ -63,22 +67,49 @@ class AnalysedModel:
     def is_random(self) -> bool:
         return any(_draws(node.op_type, len(node.inputs)) for node in all_nodes(self.model))
 
+    @functools.cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.model, [split for split, _ in self.found])
+
+    @functools.cached_property
+    def telling_outputs(self) -> list[str]:
+        """Name the outputs that hold something which depends on the inputs."""
+        varying = varying_values(self.model.graph)
+        outputs = (v for v in self.model.graph.outputs if v in varying)
+        return list(dict.fromkeys(str(v.name) for v in outputs if 0 not in (shape_of(v) or ())))
+
     def exact_session(self, with_library: bool) -> Any:
         """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""
+        if self.is_random:
+            return self.edited_session(lambda proto: None, with_library)
         options = installed.plain_options()
-        source = _seeded(files.as_proto(self.source)) if self.is_random else self.source
-        return sessions.open_session(source, None, options, with_library=with_library)
+        return sessions.open_session(self.source, None, options, with_library=with_library)
+
+    def watched_session(self) -> Any:
+        """Open it with the further outputs that `pieces` reads, if it needs any."""
+        if self.pieces.any_watched:
+            return self.edited_session(self.pieces.watch)
+        return self.exact_session(with_library=True)
+
+    def edited_session(
+        self, edit: Callable[[onnx.ModelProto], None], with_library: bool = True
+    ) -> Any:
+        proto = files.as_proto(self.source)
+        proto = protos.copy_of(proto) if proto is self.source else proto
+        if self.is_random:
+            _seed(proto)
+        edit(proto)
+        options = installed.plain_options()
+        return sessions.open_session(proto, None, options, with_library=with_library, is_own=True)
 
 
 def _draws(op_type: str, inputs: int) -> bool:
     return op_type in ops_with(Trait.DRAWS) or (op_type == "Dropout" and inputs == 3)
 
 
-def _seeded(model: onnx.ModelProto) -> onnx.ModelProto:
+def _seed(model: onnx.ModelProto) -> None:
     """Seed each draw. onnxruntime's global seed is mixed with node numbers, which differ."""
-    seeded = protos.copy_of(model)
-    for node in protos.nodes(seeded):
+    for node in protos.nodes(model):
         if _draws(node.op_type, len(node.input)) and all(a.name != "seed" for a in node.attribute):
             seed = 1 if node.op_type == "Dropout" else 1.0
             node.attribute.append(onnx.helper.make_attribute("seed", seed))
-    return seeded

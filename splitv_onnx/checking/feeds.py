@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.checking import values
+from splitv_onnx.checking.effort import BUDGET, Effort
 from splitv_onnx.checking.lengths import Lengths
 from splitv_onnx.checking.probing import InputShapes, Prober
 from splitv_onnx.checking.user_inputs import Array, Shapes, check_given, fixed_shapes, numpy_type
@@ -14,6 +15,8 @@ from splitv_onnx.checking.values import IdMaker, Style
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.splits.record import Spelling, Split
+
+_LONGEST_LAST_RESORT = 100 * BUDGET
 
 
 class FeedMaker:
@@ -31,6 +34,7 @@ class FeedMaker:
             if value.name not in self._given and (value.name in fixed or not value.is_initializer())
         ]
         self._splits = [s for s in splits if s.spelling is not Spelling.SEQUENCE]
+        self.effort = Effort(model)
         self._prober = Prober(model, self._inputs, self._given)
         self._id_makers: dict[object, IdMaker | None] = {}
         self.lengths = Lengths(self._inputs, self._splits, fixed, named, self._prober.lists)
@@ -39,12 +43,15 @@ class FeedMaker:
     def makes_any(self) -> bool:
         return bool(self._inputs)
 
-    def styles(self, shapes: InputShapes) -> Iterator[Style]:
+    def ladder(self) -> Iterator[InputShapes]:
+        return self.lengths.ladder(lambda shapes: self.effort.of(shapes) <= _LONGEST_LAST_RESORT)
+
+    def styles(self, shapes: InputShapes, start: Style = values.WILD) -> Iterator[Style]:
         """Yield ever tamer styles, for a model that refuses the wilder ones."""
-        yield values.WILD
+        styles = [values.WILD]
         if self.makes_any:
-            yield from (values.TAME, values.ONES)
-            yield from values.TIMID if self._id_maker(shapes) else ()
+            styles += [values.TAME, values.ONES, *(values.TIMID if self._id_maker(shapes) else ())]
+        return iter(styles[styles.index(start) :] if start in styles else styles)
 
     def turns(self, shapes: InputShapes) -> int:
         """Count the turns that it takes to reach every row of every table."""
@@ -52,11 +59,14 @@ class FeedMaker:
         return ids.turns if ids else 0
 
     def fill(self, shapes: InputShapes, style: Style) -> Feeds:
-        random = np.random.default_rng([style.turn, *style.integers, *map(sum, shapes.values())])
-        feeds = self._plain(shapes, style, random)
-        if ids := self._id_maker(shapes):
-            ids.put_into(feeds, style, random)
+        feeds = self._plain(shapes, style, _random(shapes, style))
+        self.put_ids(feeds, shapes, style)
         return feeds | self._given
+
+    def put_ids(self, feeds: Feeds, shapes: InputShapes, style: Style) -> None:
+        """Overwrite the elements that are ids or offsets."""
+        if ids := self._id_maker(shapes):
+            ids.put_into(feeds, style, _random(shapes, style))
 
     def with_flags_flipped(self, feeds: Feeds) -> Feeds | None:
         """Negate the made-up flags, if there are any, so that the other branches run too."""
@@ -78,8 +88,9 @@ class FeedMaker:
         return self._id_makers[key]
 
     def _plain(self, shapes: InputShapes, style: Style, random: np.random.Generator) -> Feeds:
+        settings, is_alone = self._prober.settings, len(shapes) + len(self._given) == 1
         feeds = {
-            str(v.name): values.made_up(v, shape, style, random, v.name in self._prober.settings)
+            str(v.name): values.made_up(v, shape, style, random, v.name in settings, is_alone)
             for v, shape in shapes.items()
         }
         for split in self._splits:
@@ -99,6 +110,10 @@ class FeedMaker:
             sizes += length // len(sizes)
             sizes[-1] += length % len(sizes)
         return sizes
+
+
+def _random(shapes: InputShapes, style: Style) -> np.random.Generator:
+    return np.random.default_rng([style.turn, *style.integers, *map(sum, shapes.values())])
 
 
 def _feeding_input(argument: object) -> ir.Value | None:

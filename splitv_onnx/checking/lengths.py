@@ -72,6 +72,8 @@ class Lengths:
         self._needs: dict[object, _Need] = {}
         for split in splits:
             self._note_need(split)
+        self.pinned: dict[str, int] = {}
+        """The dynamic dimensions for which the splits leave just one length."""
         self._numbers: dict[object, int] = {}
         unlisted = {d for v in inputs if v.name not in lists for d in facts.declared_dims(v) or ()}
         self._dims = {v: self._dims_of(v, v.name in lists, unlisted - {None}) for v in inputs}
@@ -80,7 +82,7 @@ class Lengths:
     def is_dynamic(self) -> bool:
         return bool(self._free)
 
-    def ladder(self) -> Iterator[InputShapes]:
+    def ladder(self, is_affordable: Callable[[InputShapes], bool]) -> Iterator[InputShapes]:
         """Yield shapes that a model may accept, the small and likely ones first."""
         first = self._of_wish(_LENGTHS[0], _LENGTHS[0])
         if (size := _bytes(first)) > MAX_MADE_UP_BYTES:
@@ -90,7 +92,8 @@ class Lengths:
             )
         usual = [self._of_wish(n, n if n <= _LARGEST_BATCH else 1) for n in _LENGTHS]
         long = [self._of_wish(n, batch) for n in _LAST_RESORTS for batch in (1, n)]
-        return _distinct([*usual, *(shapes for shapes in long if _bytes(shapes) <= _SMALL_BYTES)])
+        long = [shapes for shapes in long if _bytes(shapes) <= _SMALL_BYTES]
+        return _distinct([*usual, *filter(is_affordable, long)])
 
     def near(self, base: InputShapes) -> Iterator[InputShapes]:
         """Yield other shapes, not far from these. The first tells the dimensions apart."""
@@ -110,13 +113,28 @@ class Lengths:
         def singled_out(number: int) -> InputShapes:
             return self._changed(base, lambda n, dim: 1 if dim.number == number else n)
 
-        each = map(singled_out, range(min(len(self._numbers), _MOST_SINGLED_OUT)))
+        each = map(singled_out, self._first_numbers)
         return _distinct([self._changed(base, lambda n, dim: 1), *each], base)
 
     def with_batch(self, base: InputShapes, times: int) -> InputShapes:
-        """Make the batch so many times as long, if the inputs stay small."""
-        grown = self._changed(base, lambda n, dim: n * times if dim.is_list or dim.axis == 0 else n)
+        """Make the batch so many times as long, or as many as keep the inputs small."""
+        times = max(1, min(times, _SMALL_BYTES // max(_bytes(base), 1)))
+        return self._changed(base, lambda n, dim: n * times if dim.is_list or dim.axis == 0 else n)
+
+    def scaled(self, base: InputShapes, times: int) -> InputShapes:
+        """Make all but the batch so many times as long, if the inputs stay small."""
+        has_more = not all(dim.is_batch for dim in self._free)
+        grown = self._changed(base, lambda n, dim: n if dim.is_batch and has_more else n * times)
         return grown if _bytes(grown) <= _SMALL_BYTES else base
+
+    def doubled(self, base: InputShapes) -> Iterator[InputShapes]:
+        """Yield the shapes with one dimension twice as long, and then with all but the batch."""
+
+        def singled_out(number: int) -> InputShapes:
+            return self._changed(base, lambda n, dim: 2 * n if dim.number == number else n)
+
+        grown = [*map(singled_out, self._first_numbers), self.scaled(base, 2)]
+        return _distinct([shapes for shapes in grown if _bytes(shapes) <= _SMALL_BYTES], base)
 
     def length_cut_by(self, split: Split, shapes: InputShapes) -> int | None:
         axis = split.axis if isinstance(split.axis, int) else 0
@@ -133,6 +151,10 @@ class Lengths:
     @property
     def _free(self) -> list[_Free]:
         return [dim for dims in self._dims.values() for dim in dims if isinstance(dim, _Free)]
+
+    @property
+    def _first_numbers(self) -> range:
+        return range(min(len(self._numbers), _MOST_SINGLED_OUT))
 
     def _note_need(self, split: Split) -> None:
         axis = split.axis if isinstance(split.axis, int) else 0
@@ -160,6 +182,8 @@ class Lengths:
             length = dim if isinstance(dim, int) else self._named.get(dim, need.exactly)
             if length is not None:
                 dims.append(length)
+                if not isinstance(dim, int) and length == need.exactly:
+                    self.pinned[dim or f"{value.name}[{axis}]"] = length
                 continue
             is_batch = axis == 0 and len(declared) > 1 and (dim is None or dim not in declared[1:])
             number = self._numbers.setdefault(dim or axis, len(self._numbers))

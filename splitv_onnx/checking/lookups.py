@@ -139,6 +139,15 @@ def all_reads(node: ir.Node) -> Iterator[ir.Value]:
             yield from all_reads(inner)
 
 
+def varying_values(graph: ir.Graph) -> set[ir.Value]:
+    """Give the values that depend on what the inputs hold, and not only on their shapes."""
+    varying = {value for value in graph.inputs if not value.is_initializer()}
+    for node in graph:
+        if not is_op(node, "Shape", "Size") and not varying.isdisjoint(all_reads(node)):
+            varying.update(node.outputs)
+    return varying
+
+
 def _input(node: ir.Node, index: int) -> ir.Value | None:
     return node.inputs[index] if index < len(node.inputs) else None
 

@@ -1,35 +1,80 @@
-"""How far a rewritten model's outputs may lie from its source's."""
+"""How far two models' outputs may lie apart. Every such figure is decided here."""
 
-from collections import Counter
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.domain import table
-from splitv_onnx.graph import facts
-from splitv_onnx.graph.traits import Trait, has_trait
-from splitv_onnx.graph.walking import all_nodes
+from splitv_onnx.checking.rounding import SINGLE, Rounding, has_same_arithmetic, step_of
+from splitv_onnx.errors import UsageError
 
 _REGROUPED = 1e-4
+"""The same sums in another order."""
+_REIMPLEMENTED = 1e-3
+"""Another framework's kernels."""
+_STEPS = 16
+WIDEST = 0.125
+"""Past this, two outputs are simply different."""
 
 
-def tolerance_for(is_exact: bool) -> float:
-    return 0.0 if is_exact else _REGROUPED
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    by_output: Mapping[str, float]
+    is_chosen: bool = False
+    """Whether the user gave it. Nothing beyond it is then put down to rounding."""
+    is_precaution: bool = False
+    """Whether the rewrite is exact, and only onnxruntime may round it otherwise."""
+
+    @property
+    def widest(self) -> float:
+        return max(self.by_output.values(), default=0.0)
 
 
-def has_same_arithmetic(before: ir.Model, after: ir.Model) -> bool:
-    """Judge exactness from two models alone, where no pass has said."""
-    are_kernels_exact = all(map(table.is_exact, table.our_nodes(after)))
-    return are_kernels_exact and _arithmetic(before) == _arithmetic(after)
+def checked(tolerance: float) -> float:
+    if not 0 <= tolerance < math.inf:
+        raise UsageError(f"the tolerance must be a finite number, 0 or more; got {tolerance}")
+    return tolerance
 
 
-def _arithmetic(model: ir.Model) -> tuple[object, ...]:
-    """Sum up what decides a model's rounding."""
-    weights = Counter(
-        (node.op_type, *(v.name for v in node.inputs if v and facts.stored_tensor(v) is not None))
-        for node in all_nodes(model)
-        if has_trait(node, Trait.SUMS)
-    )
-    others = Counter(
-        node.op_type for node in all_nodes(model) if has_trait(node, Trait.APPROXIMATE)
-    )
-    return weights, others
+def for_rewrite(
+    before: ir.Model, after: ir.Model, is_exact: bool = True, chosen: float | None = None
+) -> Tolerance:
+    """Judge by the source's types, so that a result which lost precision earns nothing by it.
+
+    With `is_exact`, float32 is held to its bits unless the two models show a reason.
+    """
+    if chosen is not None:
+        return Tolerance({str(v.name): chosen for v in before.graph.outputs}, is_chosen=True)
+    steps = Rounding(before).steps
+    is_same = is_exact and (not any(steps.values()) or has_same_arithmetic(before, after))
+    least = 0.0 if is_same else _REGROUPED
+    by_output = {name: max(least, _narrow(step)) if step else 0.0 for name, step in steps.items()}
+    return Tolerance(by_output, is_precaution=is_exact)
+
+
+def for_export(model: ir.Model) -> Tolerance:
+    """A framework may compute, and so round, what the export only stores or moves."""
+    steps = Rounding(model).steps
+    return Tolerance({name: max(_REIMPLEMENTED, _narrow(step)) for name, step in steps.items()})
+
+
+def for_benchmark(model: ir.Model) -> float:
+    return for_rewrite(model, model, is_exact=False).widest
+
+
+def for_type(tolerance: float, dtype: np.dtype[Any]) -> float:
+    """Widen any tolerance but 0 to what the output's own type can resolve."""
+    step = step_of(ir.DataType.from_numpy(dtype))
+    return max(tolerance, _of_step(step)) if tolerance else 0.0
+
+
+def _narrow(step: float) -> float:
+    """onnxruntime computes narrow types in float32, and where it rounds back depends on the graph."""
+    return _of_step(step) if step > SINGLE else 0.0
+
+
+def _of_step(step: float) -> float:
+    return max(step, min(_STEPS * step, WIDEST))

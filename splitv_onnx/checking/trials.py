@@ -1,45 +1,82 @@
-"""Finding made-up inputs that a model accepts."""
+"""Finding made-up inputs that a model accepts, and on which its outputs show something."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from splitv_onnx.checking.comparison import arrays_in, holds_floats
 from splitv_onnx.checking.feeds import FeedMaker
+from splitv_onnx.checking.probing import InputShapes
+from splitv_onnx.checking.values import Style
 from splitv_onnx.errors import ModelError
 from splitv_onnx.runtime.running import Feeds, run
 
 
-def working_feeds(session: Any, maker: FeedMaker) -> Iterator[tuple[Feeds, dict[str, Any]]]:
-    """Yield feeds that run, each at other shapes, with their outputs. Raise if none does."""
-    first_error, any_ran = None, False
-    for shapes in maker.lengths.ladder():
+@dataclasses.dataclass
+class Trial:
+    shapes: InputShapes
+    style: Style
+    feeds: Feeds
+    outputs: dict[str, Any]
+    shortfall: int
+    """By how much the dimensions that the model cuts were too short for all the pieces."""
+    may_fail: bool = False
+    """Whether a rewrite may refuse these inputs, as a Split does where Slices came out short."""
+
+    @property
+    def nan_count(self) -> int:
+        return sum(int(np.isnan(array).sum()) for array in floats_in(self.outputs))
+
+
+class Trials:
+    def __init__(
+        self,
+        session: Any,
+        maker: FeedMaker,
+        shortfall: Callable[[dict[str, Any]], int] = lambda outputs: 0,
+    ) -> None:
+        self._session, self.maker, self._shortfall = session, maker, shortfall
+        self._first_error: ModelError | None = None
+
+    def on(self, shapes: InputShapes, style: Style, feeds: Feeds | None = None) -> Trial | None:
+        """Run the model, and give None if it refuses."""
+        feeds = feeds or self.maker.fill(shapes, style)
+        try:
+            outputs = run(self._session, feeds)
+        except ModelError as error:
+            self._first_error = self._first_error or error
+            return None
+        return Trial(shapes, style, feeds, outputs, self._shortfall(outputs))
+
+    def at(self, shapes: InputShapes, styles: Iterable[Style]) -> Trial | None:
+        """Take the first style that runs, and if there is one, that leaves no output all NaN."""
         best = None
-        for feeds in (maker.fill(shapes, style) for style in maker.styles(shapes)):
-            try:
-                best = feeds, run(session, feeds)
-            except ModelError as error:
-                first_error = first_error or error
-                continue
-            if not any(map(_is_all_nan, best[1].values())):
-                break  # Outputs that are all NaN would agree with anything.
-        if best is not None:
-            any_ran = True
-            yield best
-    if first_error and not any_ran:
-        raise first_error
+        for trial in filter(None, (self.on(shapes, style) for style in styles)):
+            if not any(a.size and np.isnan(a).all() for a in floats_in(trial.outputs)):
+                return trial
+            best = best or trial
+        return best
+
+    def first(self) -> Trial:
+        """Climb through the shapes until one runs. Raise the first error if none does."""
+        for shapes in self.maker.ladder():
+            if trial := self.at(shapes, self.maker.styles(shapes)):
+                return trial
+        assert self._first_error is not None
+        raise self._first_error
 
 
 def first_working(session: Any, maker: FeedMaker) -> tuple[Feeds, dict[str, Any]]:
     try:
-        return next(working_feeds(session, maker))
+        trial = Trials(session, maker).first()
     except ModelError as error:
         if not maker.makes_any:
             raise
         raise ModelError(f"{error}. Those inputs were made up: try --shape or --input") from error
+    return trial.feeds, trial.outputs
 
 
-def _is_all_nan(output: object) -> bool:
-    if not isinstance(output, np.ndarray) or output.dtype.kind != "f":
-        return False
-    return output.size > 0 and bool(np.isnan(output).all())
+def floats_in(outputs: Any) -> Iterable[Any]:
+    return filter(holds_floats, arrays_in(outputs))

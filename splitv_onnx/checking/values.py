@@ -12,6 +12,7 @@ from splitv_onnx.checking.user_inputs import Array, numpy_type
 from splitv_onnx.runtime.running import Feeds
 
 _POSITIVE = (0.5, 1.0)
+_SMALL = (1, 5)
 _LARGEST_SETTING = 3
 """A float input this small is likelier a scale or a temperature than data."""
 _STRIDES = np.array([0.618, 0.414, 0.276, 0.293, 0.382, 0.586, 0.724, 0.707])
@@ -46,18 +47,24 @@ def made_up(
     style: Style,
     random: np.random.Generator,
     is_setting: bool,
+    is_alone: bool,
 ) -> Any:
+    """A setting decides how much memory a run takes, and so stays small."""
+    is_small = math.prod(shape) <= _LARGEST_SETTING and not is_alone
     dtype = numpy_type(value)
     assert value.dtype is not None
     if value.dtype.is_floating_point():
-        is_small = style == WILD and math.prod(shape) <= _LARGEST_SETTING
-        low, high = _POSITIVE if is_setting or is_small else style.floats
+        low, high = style.floats
+        if is_setting or (is_small and not style.turn):
+            low, high = _POSITIVE
+        elif is_small:
+            low, high = max(low, -1), min(high, 1)
         numbers = random.random(shape, np.float32)
         numbers *= high - low
         numbers += low
         array = np.asarray(numbers).astype(dtype, copy=False)
     else:
-        low, high = style.integers
+        low, high = _SMALL if is_setting and style.integers[1] > _SMALL[1] else style.integers
         whole = np.asarray(random.integers(low, 2 if dtype.kind == "b" else high, shape, np.uint8))
         array = (whole.astype(str) if dtype.kind == "O" else whole).astype(dtype, copy=False)
     return [array, array] if isinstance(value.type, ir.SequenceType) else array
@@ -98,9 +105,8 @@ class IdMaker:
             numbers[offsets.elements] = _ascending(offsets, style, random)
         for name, span in self._roles.spans.items():
             has_role = ~np.isnan(numbers[span])
-            array = feeds[name].reshape(-1)
-            chosen = numbers[span][has_role]
-            array[has_role] = np.abs(chosen) if array.dtype.kind == "u" else chosen
+            array, chosen = feeds[name], numbers[span][has_role]
+            array.flat[has_role] = np.abs(chosen) if array.dtype.kind == "u" else chosen
 
 
 def _ascending(offsets: Offsets, style: Style, random: np.random.Generator) -> Array:

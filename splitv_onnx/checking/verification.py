@@ -1,38 +1,25 @@
 """`verify`: run two models on the same inputs, and raise if they differ."""
 
-import contextlib
-import dataclasses
-import itertools
-from typing import Any
-
 import onnx
 
 from splitv_onnx import files, progress
-from splitv_onnx.checking import trials
+from splitv_onnx.checking import tolerance as tolerances
 from splitv_onnx.checking.analysed import RUNS_AS_WRITTEN, AnalysedModel
-from splitv_onnx.checking.comparison import difference
-from splitv_onnx.checking.tolerance import has_same_arithmetic, tolerance_for
-from splitv_onnx.checking.user_inputs import Shapes
+from splitv_onnx.checking.expectation import Expectation
+from splitv_onnx.checking.tolerance import Tolerance
+from splitv_onnx.checking.user_inputs import Shapes, check_given
 from splitv_onnx.domain.table import our_nodes
 from splitv_onnx.errors import ModelError, UsageError, VerificationError
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.repair.survey import TWINS
-from splitv_onnx.runtime import library, running
+from splitv_onnx.runtime import library
 from splitv_onnx.runtime.running import Feeds
+from splitv_onnx.splits.record import Fault
 from splitv_onnx.targets.emitting import in_standard_ops
 from splitv_onnx.text import one_line
 
 _MOST_INLINED = 500
 """Past this many splits, onnxruntime takes far longer to inline the fallback than all the rest."""
-
-_Interface = tuple[list[str], list[str]]
-
-
-@dataclasses.dataclass
-class _Expectation:
-    interface: _Interface
-    cases: list[tuple[Feeds, dict[str, Any]]]
-    lacks_second_shape: bool
 
 
 class SourceCannotRun(VerificationError):
@@ -49,13 +36,14 @@ def verify(
 ) -> str:
     """Raise VerificationError unless the models agree, and return in words what was checked.
 
-    Inputs that are not given are made up, at two shapes where dimensions are dynamic. Outputs
-    must agree bit for bit, or within the relative `tolerance`. The default is 0,
-    or 1e-4 if the models differ in their arithmetic nodes.
+    Inputs that are not given are made up, at several shapes where dimensions are dynamic. Outputs
+    must agree bit for bit, or within the relative `tolerance`. The default is 0, unless the
+    models differ in their arithmetic nodes or compute in a type narrower than float32.
     """
-    if tolerance is not None and not tolerance >= 0:
-        raise UsageError(f"the tolerance must be 0 or more, got {tolerance}")
-    return _compare(AnalysedModel(before), AnalysedModel(after), inputs, shapes, tolerance)
+    chosen = None if tolerance is None else tolerances.checked(tolerance)
+    source, result = AnalysedModel(before), AnalysedModel(after)
+    allowed = tolerances.for_rewrite(source.model, result.model, chosen=chosen)
+    return _compare(source, result, inputs, shapes, allowed)
 
 
 def verify_or_check(
@@ -63,7 +51,7 @@ def verify_or_check(
     result: AnalysedModel,
     inputs: Feeds | None,
     shapes: Shapes | None,
-    tolerance: float | None,
+    tolerance: Tolerance,
 ) -> str:
     """Verify a rewrite. If its source cannot run, check what can be checked and say so."""
     with progress.step("verifying"):
@@ -116,88 +104,50 @@ def _compare(
     after: AnalysedModel,
     inputs: Feeds | None,
     shapes: Shapes | None,
-    tolerance: float | None,
+    tolerance: Tolerance,
 ) -> str:
-    for fault in after.faults:
-        if fault.code == TWINS:  # It shows only with onnxruntime's rewrites on.
-            raise VerificationError(f"the second model has a fault: {fault.cause}")
-    if tolerance is None:
-        tolerance = tolerance_for(has_same_arithmetic(before.model, after.model))
-    expected, against = _expected_outputs(before, after, inputs, shapes)
+    for twins in (fault for fault in after.faults if fault.code == TWINS):
+        # It shows only with onnxruntime's rewrites on.
+        raise VerificationError(f"the second model has a fault: {twins.cause}")
+    expected, fault = _expectation(before, after, inputs, shapes)
     ways = _ways_to_run(after)
     for way, with_library in ways.items():
-        _check_outputs(after, with_library, way, expected, tolerance)
-    margin = f"within {tolerance:g} (relative)" if tolerance else "bit for bit"
-    tried = " and ".join({running.describe(feeds): None for feeds, _ in expected.cases})
-    return (
-        f"{against} {margin} at {tried}"
-        + (" (no second shape ran)" if expected.lacks_second_shape else "")
-        + (f", on {' and on '.join(ways)}" if _is_custom(after) else "")
-    )
-
-
-def _check_interface(expected: _Interface, session: Any) -> None:
-    for what, old, new in zip(("inputs", "outputs"), expected, _interface(session), strict=True):
-        if old != new:
-            raise VerificationError(f"the {what} differ: {one_line(old)} became {one_line(new)}")
-
-
-def _interface(session: Any) -> _Interface:
-    return [x.name for x in session.get_inputs()], [y.name for y in session.get_outputs()]
-
-
-def _expected_outputs(
-    before: AnalysedModel, after: AnalysedModel, inputs: Feeds | None, shapes: Shapes | None
-) -> tuple[_Expectation, str]:
-    """Run the source, or if a fault stops it, its repair. Say in words which it was."""
-    blocking = [fault for fault in before.faults if fault.code not in RUNS_AS_WRITTEN]
-    try:
-        if not blocking:
-            expected = _expectation(before, after, before, inputs, shapes)
-            return expected, "verified: the outputs match the source's"
-    except SourceCannotRun:
-        if not before.faults:
-            raise
-    try:
-        repaired = AnalysedModel(files.to_proto(in_standard_ops(files.load(before.source))))
-    except ModelError as error:
-        raise SourceCannotRun(f"the source cannot run: {error}") from error
-    return _expectation(before, after, repaired, inputs, shapes), (
-        f"the source cannot run ({(blocking or before.faults)[0].cause}). Checked instead: the "
-        "result runs, and matches the source's repair in standard ops"
-    )
+        try:
+            expected.check(after.exact_session(with_library), way, tolerance)
+        except ModelError as error:
+            raise VerificationError(
+                f"the source runs, but on {way} the result does not: {error}"
+            ) from error
+    if fault:
+        claim = (
+            f"the source cannot run ({fault.cause}). Checked instead: the result runs, and matches "
+            "the source's repair in standard ops"
+        )
+    elif expected.shows_nothing:
+        claim = "not verified: the outputs show nothing, and so match"
+    else:
+        claim = "verified: the outputs match the source's"
+    where = f", on {' and on '.join(ways)}" if _is_custom(after) else ""
+    return ". ".join([f"{claim} {expected.scope()}{where}", *expected.caveats()])
 
 
 def _expectation(
-    before: AnalysedModel,
-    after: AnalysedModel,
-    reference: AnalysedModel,
-    inputs: Feeds | None,
-    shapes: Shapes | None,
-) -> _Expectation:
-    chosen = before.feed_maker(inputs, shapes, after)
+    before: AnalysedModel, after: AnalysedModel, inputs: Feeds | None, shapes: Shapes | None
+) -> tuple[Expectation, Fault | None]:
+    """Run the source, or else its repair. Give the fault, if it was the repair."""
+    check_given(before.model, inputs or {}, shapes or {})
+    blocking = [fault for fault in before.faults if fault.code not in RUNS_AS_WRITTEN]
     try:
-        session = reference.exact_session(with_library=True)
-        cases = list(itertools.islice(trials.working_feeds(session, chosen), 2))
+        try:
+            if not blocking:
+                return Expectation(before, after, inputs, shapes), None
+        except ModelError:
+            if not before.faults:
+                raise
+        repaired = AnalysedModel(files.to_proto(in_standard_ops(files.load(before.source))))
+        return Expectation(repaired, after, inputs, shapes), (blocking or before.faults)[0]
     except (ModelError, UsageError) as error:
         raise SourceCannotRun(f"the source cannot run: {error}") from error
-    is_short = len(cases) < 2 and chosen.lengths.is_dynamic
-    if len(cases) < 2 and (inputs or shapes):
-        # The user's shapes are one point; a dynamic model has to hold at another too.
-        free = before.feed_maker(None, None, after)
-        is_short = free.lengths.is_dynamic
-        with contextlib.suppress(ModelError, UsageError):
-            others = trials.working_feeds(session, free) if is_short else ()
-            tried = running.describe(cases[0][0])
-            cases += itertools.islice((c for c in others if running.describe(c[0]) != tried), 1)
-        is_short = is_short and len(cases) < 2
-    if flipped := chosen.with_flags_flipped(cases[0][0]):
-        with contextlib.suppress(ModelError):
-            cases.append((flipped, running.run(session, flipped)))
-    if reference.is_random:  # Failed attempts have used up draws.
-        session = reference.exact_session(with_library=True)
-        cases = [(feeds, running.run(session, feeds)) for feeds, _ in cases]
-    return _Expectation(_interface(session), cases, is_short)
 
 
 def _is_custom(analysed: AnalysedModel) -> bool:
@@ -213,20 +163,3 @@ def _ways_to_run(after: AnalysedModel) -> dict[str, bool]:
     if not ways or (has_fallback and len(after.found) <= _MOST_INLINED):
         ways["stock onnxruntime"] = False
     return ways
-
-
-def _check_outputs(
-    after: AnalysedModel, with_library: bool, way: str, expectation: _Expectation, tolerance: float
-) -> None:
-    try:
-        session = after.exact_session(with_library)
-        _check_interface(expectation.interface, session)
-        for feeds, expected in expectation.cases:
-            for name, actual in running.run(session, feeds).items():
-                if problem := difference(expected[name], actual, tolerance):
-                    at = running.describe(feeds)
-                    raise VerificationError(f"output '{name}' differs at {at} on {way}: {problem}")
-    except ModelError as error:
-        raise VerificationError(
-            f"the source runs, but on {way} the result does not: {error}"
-        ) from error

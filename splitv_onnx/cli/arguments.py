@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from splitv_onnx.checking.tolerance import checked
 from splitv_onnx.errors import UsageError
 from splitv_onnx.spec import Dim
 from splitv_onnx.targets.emitting import Target
@@ -82,6 +83,16 @@ def parse_named_shape(text: str) -> tuple[str | None, list[Dim]]:
     """Read `name=shape`, `name:shape` or a bare shape."""
     name, _, shape = text.rpartition("=" if "=" in text else ":")
     return name or None, parse_shape(shape)
+
+
+def parse_tolerance(text: str) -> float:
+    """Read `1e-3`, `0.001` or `0.1%`."""
+    bare = _bare(text)
+    try:
+        return checked(float(bare.removesuffix("%")) / (100 if bare.endswith("%") else 1))
+    except ValueError:
+        message = f"'{text}' is no number of 0 or more; write it like 1e-3, 0.001 or 0.1%"
+        raise argparse.ArgumentTypeError(message) from None
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

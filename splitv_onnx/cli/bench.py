@@ -11,7 +11,7 @@ from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.comparison import difference
 from splitv_onnx.checking.profiling import shares_by_op_type
 from splitv_onnx.checking.timing import Spread
-from splitv_onnx.checking.tolerance import tolerance_for
+from splitv_onnx.checking.tolerance import for_benchmark
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.errors import UsageError, VerificationError
@@ -51,7 +51,7 @@ def execute(options: argparse.Namespace) -> int:
             timing.timed_session(m, providers, options.threads) for m in (first, second, first)
         ]
         feeds, expected = trials.first_working(opened[0], maker)
-        problem = None if analysed.is_random else _disagreement(expected, opened[1], feeds)
+        problem = _disagreement(analysed, expected, opened[1], feeds)
         if problem and not options.other:
             raise VerificationError(f"the kernel's outputs differ: {problem}")
         samples = timing.interleave(opened, feeds, options.seconds)
@@ -94,9 +94,13 @@ def _contenders(
     ]
 
 
-def _disagreement(expected: dict[str, Any], session: Any, feeds: Feeds) -> str | None:
+def _disagreement(
+    analysed: AnalysedModel, expected: dict[str, Any], session: Any, feeds: Feeds
+) -> str | None:
+    if analysed.is_random:
+        return None
     actual = running.run(session, feeds)
-    return difference(list(expected.values()), list(actual.values()), tolerance_for(is_exact=False))
+    return difference(list(expected.values()), list(actual.values()), for_benchmark(analysed.model))
 
 
 def _profiled(

@@ -37,7 +37,7 @@ def execute(options: argparse.Namespace) -> int:
     for change in step.changes or [_what_loading_did(options.model, model)]:
         say(change)
     _warn_of_pins(model, survey.read_all(model))
-    rewriting.verify_and_save(result, options, given, has_same_splits=not result.repairs)
+    rewriting.verify_and_save(result, options, given)
     return 0
 
 

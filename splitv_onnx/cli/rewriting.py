@@ -5,9 +5,8 @@ import time
 from pathlib import Path
 
 from splitv_onnx import files, progress
-from splitv_onnx.checking import short_run
+from splitv_onnx.checking import short_run, tolerance
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.checking.tolerance import tolerance_for
 from splitv_onnx.checking.user_inputs import Shapes
 from splitv_onnx.checking.verification import verify_or_check
 from splitv_onnx.cli import arguments, inputs
@@ -20,8 +19,16 @@ def declare(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
     arguments.add_output(parser)
     inputs.declare(parser)
-    parser.add_argument(
+    checks = parser.add_mutually_exclusive_group()
+    checks.add_argument(
         "--no-verify", action="store_true", help="write the result without running it"
+    )
+    checks.add_argument(
+        "--tolerance",
+        metavar="SHARE",
+        type=arguments.parse_tolerance,
+        help="how far outputs may differ, like 1e-3 or 0.1%%; 0 asks for the same bits "
+        "(default: by the model's types and what changed)",
     )
 
 
@@ -29,7 +36,6 @@ def verify_and_save(
     result: RewriteResult,
     options: argparse.Namespace,
     given: tuple[Feeds, Shapes],
-    has_same_splits: bool = False,
     is_timed: bool = False,
 ) -> None:
     source, output = Path(options.model), Path(options.output)
@@ -39,8 +45,11 @@ def verify_and_save(
         nonlocal verdict, times
         start = time.process_time()
         after = AnalysedModel(draft, result.model)
-        before = after.standing_for(source) if has_same_splits else AnalysedModel(source)
-        verdict = verify_or_check(before, after, *given, tolerance_for(result.is_exact))
+        before = AnalysedModel(source) if result.modified else after.standing_for(source)
+        allowed = tolerance.for_rewrite(
+            before.model, after.model, result.is_exact, options.tolerance
+        )
+        verdict = verify_or_check(before, after, *given, allowed)
         if is_timed:  # Now, since the result may be about to replace its source.
             times = short_run.before_and_after(before, after, *given, time.process_time() - start)
 

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 
-from splitv_onnx.checking.comparison import difference
-from splitv_onnx.converters import _examples, _quiet
+from splitv_onnx.checking import cases, tolerance
+from splitv_onnx.checking.comparison import difference, holds_floats, typical_size
+from splitv_onnx.converters import _quiet
+from splitv_onnx.converters._examples import Examples
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.errors import ModelError, SplitVWarning, VerificationError
 from splitv_onnx.runtime import library, running, sessions
+from splitv_onnx.text import some_of
 
 Run: TypeAlias = Callable[[Feeds], Sequence[Array]]
 
-# The relative difference allowed, by the coarsest type in the model.
-_TOLERANCES = {onnx.TensorProto.BFLOAT16: 5e-2, onnx.TensorProto.FLOAT16: 1e-2}
-_DEFAULT_TOLERANCE = 1e-3
 _SKIP = "Pass verify=False to export without this check"
+_EXPORTER = "Unless the net is random or holds state, the exporter is at fault"
+_AT_ONE = (
+    "It agrees at other lengths, so probably the net treats a length of 1 apart, as a squeeze "
+    "without an axis does: name the axis, or leave it static"
+)
 _BAKED = (
     "It agrees on the example, so probably a length or a value of the example was baked in: "
     "compute it with the framework's operators, not in Python, or leave that axis static"
@@ -36,22 +44,32 @@ def check(model: onnx.ModelProto, example: Feeds, run: Run, framework: str) -> N
 
     Raises VerificationError on a difference, and warns where the framework gives no answer.
     """
+    examples = Examples(model)
+    comparer = _Comparer(model, examples, framework)
     try:
-        first = _first_answer([example] if example else _examples.made_up(model), run)
+        first = _first_answer([example] if example else examples.made_up(), run)
     except _NoAnswerError as error:
         _warn(f"the model's values were not checked, since {framework} cannot run it: {error}")
         return
-    compare = _comparer(model, framework)
-    compare(*first, "Unless the net is random or holds state, the exporter is at fault")
+    comparer.compare(*first, _EXPORTER)
     try:
-        second = _first_answer(_examples.others(model, first[0]), run)
+        comparer.compare(*_first_answer(examples.others(first[0]), run), _BAKED)
     except _NoAnswerError as error:
         _warn(
             f"the model was checked only on {_describe(first[0])}, "
             f"since {framework} refuses the other inputs that were tried: {error}"
         )
         return
-    compare(*second, _BAKED)
+    with contextlib.suppress(_NoAnswerError):
+        comparer.compare(*_first_answer(examples.with_ones(first[0]), run), _AT_ONE)
+    for feeds in itertools.takewhile(lambda _: comparer.blank(), examples.louder(first[0])):
+        with contextlib.suppress(_NoAnswerError):
+            comparer.compare(*_first_answer([feeds], run), _EXPORTER)
+    if blank := comparer.blank():
+        _warn(
+            f"the values of {some_of(blank)} were not checked, since they came out empty or all "
+            "NaN on every input tried; export with an example on which they do not"
+        )
 
 
 def first_line(error: BaseException) -> str:
@@ -79,49 +97,56 @@ def _describe(feeds: Feeds) -> str:
     return ", ".join(f"{name} of shape {list(array.shape)}" for name, array in feeds.items())
 
 
-def _comparer(
-    model: onnx.ModelProto, framework: str
-) -> Callable[[Feeds, Sequence[Array], str], None]:
-    try:
-        with _quiet.silenced():
-            has_kernel = bool(library.find_library())
-            session = sessions.open_session(model, None, None, with_library=has_kernel)
-    except ModelError as error:
-        raise VerificationError(f"{error}. {_SKIP}") from error
-    tolerance = _tolerance(model.graph)
+class _Comparer:
+    def __init__(self, model: onnx.ModelProto, examples: Examples, framework: str) -> None:
+        self._model, self._examples, self._framework = model, examples, framework
+        self._tolerance = tolerance.for_export(examples.analysed.model)
+        self._seen: dict[str, list[Array]] = {value.name: [] for value in model.graph.output}
 
-    def compare(feeds: Feeds, expected: Sequence[Array], cause: str) -> None:
-        where = f"on {_describe(feeds)}"
+    def compare(self, feeds: Feeds, expected: Sequence[Array], cause: str) -> None:
+        session = self._session
         try:
             with _quiet.silenced():
                 used = {x.name: feeds[x.name] for x in session.get_inputs()}
                 actual = running.runner(session, used)()
         except Exception as error:  # onnxruntime's error classes share no base.
-            fault = f"{framework} runs, but the model fails: {first_line(error)}"
+            fault = f"{self._framework} runs, but the model fails: {first_line(error)}"
         else:
-            fault = next(_faults(model, expected, actual, tolerance), "")
-            fault = fault and f"the model differs from {framework}: {fault}"
+            fault = next(self._faults(feeds, expected, actual), "")
+            fault = fault and f"the model differs from {self._framework}: {fault}"
         if fault:
-            raise VerificationError(f"{where}, {fault}. {cause}. {_SKIP}")
+            raise VerificationError(f"on {_describe(feeds)}, {fault}. {cause}. {_SKIP}")
 
-    return compare
+    def blank(self) -> list[str]:
+        """Name the outputs that have held no number so far."""
+        looks = {n: cases.look_of(self._seen[n]) for n in self._examples.analysed.telling_outputs}
+        return [repr(n) for n, look in looks.items() if look in (cases.EMPTY, cases.NO_NUMBERS)]
 
+    @functools.cached_property
+    def _session(self) -> Any:
+        try:
+            with _quiet.silenced():
+                has_kernel = bool(library.find_library())
+                return sessions.open_session(self._model, None, None, with_library=has_kernel)
+        except ModelError as error:
+            raise VerificationError(f"{error}. {_SKIP}") from error
 
-def _tolerance(graph: onnx.GraphProto) -> float:
-    types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
-    types |= {tensor.data_type for tensor in graph.initializer}
-    types |= {a.i for node in graph.node for a in node.attribute if a.name == "to"}
-    return next((share for t, share in _TOLERANCES.items() if t in types), _DEFAULT_TOLERANCE)
-
-
-def _faults(
-    model: onnx.ModelProto, expected: Sequence[Array], actual: Sequence[Array], tolerance: float
-) -> Iterator[str]:
-    if len(actual) != len(expected):
-        yield f"it has {len(actual)} outputs, not {len(expected)}"
-    for value, want, got in zip(model.graph.output, expected, actual, strict=False):
-        if found := difference(_like(want, got), got, tolerance):
-            yield f"in output {value.name!r}, {found}"
+    def _faults(
+        self, feeds: Feeds, expected: Sequence[Array], actual: Sequence[Array]
+    ) -> Iterator[str]:
+        if len(actual) != len(expected):
+            yield f"it has {len(actual)} outputs, not {len(expected)}"
+        for value, answer, got in zip(self._model.graph.output, expected, actual, strict=False):
+            want, seen = _like(answer, got), self._seen[value.name]
+            seen.append(want)
+            allowed = self._tolerance.by_output[value.name], typical_size(seen)
+            found = difference(want, got, *allowed)
+            if found and holds_floats(want) and want.shape == np.shape(got):
+                # No standard says what the mean or the maximum of an empty piece is.
+                is_open = ~np.isfinite(want) & self._examples.is_short(feeds)
+                found = difference(np.where(is_open, got, want).astype(want.dtype), got, *allowed)
+            if found:
+                yield f"in output {value.name!r}, {found}"
 
 
 def _like(want: Array, got: Array) -> Array:

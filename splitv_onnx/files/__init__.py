@@ -14,12 +14,13 @@ from splitv_onnx.files.loading import (
     read_proto,
     to_proto,
 )
-from splitv_onnx.files.saving import loadable, save
+from splitv_onnx.files.saving import detach_from_data, loadable, save
 
 __all__ = [
     "ModelSource",
     "as_proto",
     "destination",
+    "detach_from_data",
     "hand_back",
     "is_mindir",
     "load",

@@ -86,6 +86,20 @@ def loadable(source: ModelSource) -> Iterator[str | bytes]:
         yield str(path)
 
 
+def detach_from_data(model: onnx.ModelProto) -> Path | None:
+    """Make the data's locations relative to one folder, and give that. Or else change nothing."""
+    tensors = external.external_tensors(model)
+    if not tensors or any(external.is_joined(external.location_of(t)) for t in tensors):
+        return None
+    extents = list(map(external.anchored_extent, tensors))
+    folder = min((extent.path.parent for extent in extents), key=lambda path: len(path.parts))
+    if _is_too_large(model) or not all(extent.path.is_relative_to(folder) for extent in extents):
+        return None
+    for tensor, extent in zip(tensors, extents, strict=True):
+        external.point_at(tensor, dataclasses.replace(extent, path=extent.path.relative_to(folder)))
+    return folder
+
+
 def _entry(path: Path) -> Path:
     return path.parent.resolve() / path.name
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 import warnings
 import weakref
 from collections.abc import Sequence
@@ -24,6 +25,10 @@ CUDA = "CUDAExecutionProvider"
 
 Provider = str | tuple[str, dict[str, Any]]
 
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_FIRST_WITH_DATA_FOLDER = (1, 22)
+
+_registering = threading.Lock()
 _registered: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -47,7 +52,9 @@ def open_session(
     options: Any,
     *,
     with_library: bool,
+    is_own: bool = False,
 ) -> Any:
+    """`is_own` lets this change the model and the options, which spares copying external data."""
     runtime = installed.onnxruntime()
     providers = [providers] if isinstance(providers, str) else list(providers or [CPU])
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
@@ -67,7 +74,8 @@ def open_session(
             model = files.to_proto(in_standard_ops(files.load(model)))
     del proto
     with contextlib.ExitStack() as stack:
-        stored = stack.enter_context(files.loadable(model))
+        stored = _with_data_in_place(model, options) if is_own else None
+        stored = stored or stack.enter_context(files.loadable(model))
         try:
             # Without enable_fallback=0, a provider that fails to start is swapped for the CPU.
             opened = runtime.InferenceSession(stored, options, providers, enable_fallback=0)
@@ -91,14 +99,25 @@ def holds_splitv(model: onnx.ModelProto) -> bool:
     return any(node.domain == DOMAIN for node in protos.nodes(model))
 
 
+def _with_data_in_place(model: files.ModelSource, options: Any) -> str | bytes | None:
+    if not isinstance(model, onnx.ModelProto) or installed.version() < _FIRST_WITH_DATA_FOLDER:
+        return None
+    if (folder := files.detach_from_data(model)) is None:
+        return None
+    options.add_session_config_entry(_DATA_FOLDER, str(folder))
+    return model.SerializeToString()
+
+
 def _register(options: Any) -> None:
-    if options in _registered:
-        return
-    try:
-        options.register_custom_ops_library(library.get_library_path())
-    except Exception as error:
-        raise UnavailableError(f"the kernel library does not load: {one_line(error)}") from error
-    _registered.add(options)
+    with _registering:
+        if options in _registered:
+            return
+        try:
+            options.register_custom_ops_library(library.get_library_path())
+        except Exception as error:
+            message = f"the kernel library does not load: {one_line(error)}"
+            raise UnavailableError(message) from error
+        _registered.add(options)
 
 
 @functools.cache

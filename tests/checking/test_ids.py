@@ -17,7 +17,7 @@ NUMBERS = {"zero": [0], "one": [1], "two": [2], "three": [3], "first": 0, "last"
 
 def made_up(model, batch=400, **shapes):
     maker = AnalysedModel(model).feed_maker(None, shapes or {"x": (batch, 3)})
-    feeds = maker.fill(next(maker.lengths.ladder()), values.WILD)
+    feeds = maker.fill(next(maker.ladder()), values.WILD)
     stock_session(model).run(None, feeds)
     return feeds
 

@@ -1,0 +1,165 @@
+"""Choosing the inputs on which two models are compared."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from splitv_onnx.checking import values
+from splitv_onnx.checking.comparison import arrays_in, holds_floats
+from splitv_onnx.checking.effort import BUDGET, Effort
+from splitv_onnx.checking.probing import InputShapes
+from splitv_onnx.checking.trials import Trial, Trials
+from splitv_onnx.checking.values import Style
+from splitv_onnx.errors import ModelError, UsageError
+from splitv_onnx.runtime.running import describe
+
+_LEAST_TURNS, _MOST_TURNS = 4, 512
+_LEAST_TURNS_WITH_IDS = 64
+_MOST_OUTPUT_BYTES = 2**25
+_MOST_DOUBLINGS = 20
+_MOST_GROWTH = 64
+EMPTY, NO_NUMBERS, UNMOVED = "empty", "all NaN or infinite", "one constant"
+
+
+class Cases:
+    """`chosen` keeps to what the user gave. `free` makes up everything, and may be the same."""
+
+    def __init__(
+        self, chosen: Trials, free: Trials, telling: Collection[str], has_unwatched_cuts: bool
+    ) -> None:
+        """`telling` names the outputs that should vary with the inputs."""
+        self._chosen, self._free, self._telling = chosen, free, telling
+        first = chosen.first()
+        self.trials = [first if chosen is not free else lengthened(free, first)]
+        self.lacks_second_shape, self.pinned = False, free.maker.lengths.pinned
+        if free.maker.lengths.is_dynamic or chosen is free:
+            with contextlib.suppress(ModelError, UsageError):
+                self._add_shapes(has_unwatched_cuts)
+        if chosen.maker.makes_any:
+            self._add_values()
+            self._look_further()
+        # The first is the user's own, or the best that there is.
+        least = min(trial.shortfall for trial in self.trials)
+        for trial in self.trials[1:]:
+            trial.may_fail |= trial.shortfall > max(least, 0) and trial.shapes != first.shapes
+
+    def blind_spots(self) -> dict[str, str]:
+        """Name the outputs that showed nothing in any trial, each with how it looked."""
+        looks = {n: look_of([trial.outputs[n] for trial in self.trials]) for n in self._telling}
+        return {name: look for name, look in looks.items() if look}
+
+    def _add_shapes(self, has_unwatched_cuts: bool) -> None:
+        free, base, lengths = self._free, self.trials[0], self._free.maker.lengths
+        if not lengths.is_dynamic:
+            return
+        self.lacks_second_shape = True
+        if free is not self._chosen:
+            shapes = lengths.of_arrays({n: np.shape(a) for n, a in _tensors(base)})
+            base = dataclasses.replace(base, shapes=shapes)
+            if base.shortfall and (longer := lengthened(free, base)) is not base:
+                self.trials.append(base := longer)
+        near, ladder = lengths.near(base.shapes), free.maker.ladder()
+        far = (shapes for shapes in ladder if shapes != base.shapes)
+        others = self._running(itertools.chain(near, far), base)
+        self.trials += itertools.islice((t for t in others if t.shortfall <= base.shortfall), 1)
+        for trial in self._running(lengths.with_ones(base.shapes), base):
+            trial.may_fail = has_unwatched_cuts
+            self.trials.append(trial)
+            if not trial.shortfall and _work(free.maker.effort, base) > BUDGET:
+                break
+        self.lacks_second_shape = len({describe(trial.feeds) for trial in self.trials}) < 2
+
+    def _running(self, candidates: Iterable[InputShapes], like: Trial) -> Iterator[Trial]:
+        styles = functools.partial(self._free.maker.styles, start=like.style)
+        return filter(None, (self._free.at(shapes, styles(shapes)) for shapes in candidates))
+
+    def _add_values(self) -> None:
+        """Run further values while that is cheap, until every row of every table has been read."""
+        trials, base, maker = self._chosen, self.trials[0], self._chosen.maker
+        if flipped := maker.with_flags_flipped(base.feeds):
+            self._add(trials.on(base.shapes, base.style, flipped))
+        needed = maker.turns(base.shapes)
+        wanted = max(needed, _LEAST_TURNS_WITH_IDS) if needed else _LEAST_TURNS
+        effort, size = maker.effort, sum(array.nbytes for array in arrays_in(base.outputs))
+        work = _work(effort, base)
+        times = min(wanted, int(BUDGET / max(work, 1)), _MOST_OUTPUT_BYTES // max(size, 1))
+        shapes = maker.lengths.with_batch(base.shapes, times) if times > 1 else base.shapes
+        if shapes == base.shapes or not self._add(trials.on(shapes, base.style)):
+            turns = min(times, int(BUDGET / (work + effort.overhead)), _MOST_TURNS)
+            for turn in range(1, turns):
+                self._add(trials.on(base.shapes, dataclasses.replace(base.style, turn=turn)))
+        if needed:
+            negative = dataclasses.replace(base.style, has_negative_ids=True)
+            self._add(trials.on(base.shapes, negative))
+
+    def _look_further(self) -> None:
+        """Try other values, and then larger shapes, for as long as something stays hidden."""
+        trials, base = self._chosen, self.trials[0]
+        hidden, nans = len(self.blind_spots()), base.nan_count
+        loud = [dataclasses.replace(base.style, floats=floats) for floats in values.LOUD]
+        styles: list[Style] = [*trials.maker.styles(base.shapes), *loud]
+        larger = (trials.maker.lengths.scaled(base.shapes, times) for times in (4, 16, 64))
+        attempts = [(base.shapes, style) for style in styles if style != base.style]
+        attempts += [
+            (shapes, style)
+            for shapes in (larger if hidden else ())
+            if shapes != base.shapes and trials.maker.effort.of(shapes) <= BUDGET
+            for style in (base.style, loud[0])
+        ]
+        for shapes, style in attempts:
+            if not hidden and not (nans and shapes == base.shapes):
+                return
+            if trial := self._add(trials.on(shapes, style)):
+                left = len(self.blind_spots())
+                if left < hidden or (shapes == base.shapes and trial.nan_count < nans):
+                    hidden, nans = left, min(nans, trial.nan_count)
+                else:
+                    self.trials.pop()
+
+    def _add(self, trial: Trial | None) -> Trial | None:
+        self.trials += [trial] if trial else []
+        return trial
+
+
+def lengthened(trials: Trials, trial: Trial) -> Trial:
+    """Double the dimensions that make a piece come out short, while the run stays affordable."""
+    lengths, effort = trials.maker.lengths, trials.maker.effort
+    most = max(4 * BUDGET, _MOST_GROWTH * effort.of(trial.shapes))
+    for _ in range(_MOST_DOUBLINGS):
+        candidates = (s for s in lengths.doubled(trial.shapes) if effort.of(s) <= most)
+        runs = (trials.on(shapes, trial.style) for shapes in candidates if trial.shortfall)
+        longer = next((run for run in runs if run and run.shortfall < trial.shortfall), None)
+        if longer is None:
+            break
+        trial = longer
+    return trial
+
+
+def look_of(outputs: Sequence[Any]) -> str | None:
+    """Say how an output looked in its runs, if that would hide a difference."""
+    arrays = [a for output in outputs if output is not None for a in arrays_in(output) if a.size]
+    if not arrays:
+        return EMPTY
+    seen: list[object] = []
+    for array in arrays:
+        numbers = array[np.isfinite(array)] if holds_floats(array) else array.ravel()
+        seen += numbers[:1].tolist()
+        if numbers.size and (seen[-1] != seen[0] or (numbers != numbers[0]).any()):
+            return None
+    return NO_NUMBERS if not seen else UNMOVED if sum(a.size for a in arrays) > 1 else None
+
+
+def _work(effort: Effort, trial: Trial) -> float:
+    """Count the outputs too, for models that make much of little, as one that speaks does."""
+    sides = (sum(array.size for array in arrays_in(side)) for side in (trial.feeds, trial.outputs))
+    return effort.an_element * max(sides)
+
+
+def _tensors(trial: Trial) -> Iterator[tuple[str, Any]]:
+    for name, fed in trial.feeds.items():
+        yield name, fed[0] if isinstance(fed, list) and fed else fed
