@@ -27,7 +27,7 @@ ARCHITECTURES: dict[str, Callable[[list[SparseFeature], list[DenseFeature]], nn.
     "DeepFM": lambda sparse, dense: ranking.DeepFM(sparse + dense, sparse, LAYERS),
     "DCNv2": lambda sparse, dense: ranking.DCNv2(sparse + dense, 2, LAYERS),
     "DIN": lambda sparse, dense: ranking.DIN(
-        sparse[2:] + dense, _history(sparse, "concat"), sparse[:2], LAYERS, {"dims": [32]}
+        sparse[2:], _history(sparse, "concat"), sparse[:2], LAYERS, {"dims": [32]}
     ),
     "DSSM": lambda sparse, dense: matching.DSSM(
         sparse[2:] + _history(sparse, "mean") + dense, sparse[:2], LAYERS, LAYERS

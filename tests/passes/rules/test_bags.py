@@ -125,6 +125,35 @@ def test_one_long_bag_does_not_pad_the_others():
     np.testing.assert_array_equal(y[:, 0], lengths)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_tables_stored_in_the_bodies(form):
+    source = stacked([counted_loop()] * 3)
+    loops = [node for node in source.graph.node if node.op_type == "Loop"]
+    tables = [tensor for tensor in source.graph.initializer if tensor.name.startswith("table")]
+    for loop, table in zip(loops, tables[::-1], strict=True):
+        loop.attribute[0].g.initializer.append(table)
+        source.graph.initializer.remove(table)
+    loop_free(source, {"ids": ids(3, 12), "offsets": OFFSETS}, **FORMS[form])
+
+
+def test_bags_in_a_branch_read_tables_outside_it():
+    branch = counted_loop().replace("bag# =", "inner# =")
+    text = f"""bag# = If (go) <then_branch = p () => (float[?, ?] inner#) {{ {branch} }},
+        else_branch = q () => (float[?, ?] other#) {{ other# = Neg(table#) }}>"""
+    source = model([text], ["int64[?] ids#", "int64[?] offsets#", "bool go"])
+    result = rewritten(source)[0]
+    assert not ops(result)["Loop"]
+    feeds = {"ids_0": ids(12), "offsets_0": OFFSETS[1], "go": np.array(True)}
+    assert_equivalent(source, result, feeds, atol=1e-5)
+
+
+def test_padding_idx_is_named_as_the_reason():
+    inner = """kept# = Loop(one, yes, rows#) <body = n# (int64 j#, bool d#, r#) => (e#, s#) {
+        e# = Identity(d#) s# = Identity(r#) }> row# = ReduceSum <keepdims = 0> (kept#, v0)"""
+    loop = counted_loop().replace("row# = ReduceSum <keepdims = 0> (rows#, v0)", inner)
+    assert "padding_idx" in reasons(rewritten(stacked([loop]))[1], "bags")
+
+
 def test_a_bag_is_not_pooled_with_the_one_that_gives_its_ids():
     from_first = """positive# = Greater(bag_0, unit) chosen# = Cast <to = 7> (positive#)
                     picked# = Reshape(chosen#, flat) """

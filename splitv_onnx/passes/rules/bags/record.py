@@ -16,6 +16,8 @@ class Rows:
     """None where the model works out the rows in another way, and `table` is the matrix itself."""
     weights: ir.Value | None = None
     cast: ir.DataType | None = None
+    is_inside: bool = False
+    """Whether the table is stored in the Loop's body, where some optimizers put it."""
 
     @property
     def listed(self) -> ir.Value:

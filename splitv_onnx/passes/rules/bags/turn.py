@@ -169,9 +169,11 @@ class Turn:
                 return (elements[at.constant],)
             case _, (Sum() as at,) if source and self._is_fixed(source):
                 return _element(source, at)
-            case _, Window(ir.Value() as ids, start, end, False):
-                is_lookup = source and self._is_fixed(source) and facts.rank_of(ids) == 1
-                return Window(Rows(source, ids), start, end) if source and is_lookup else None
+            case _, Window(ir.Value() as ids, start, end, False) if facts.rank_of(ids) == 1:
+                if source and (self._is_fixed(source) or facts.stored_tensor(source) is not None):
+                    return Window(
+                        Rows(source, ids, is_inside=not self._is_fixed(source)), start, end
+                    )
         return None
 
     def _slice(self, node: ir.Node, start: Sum, end: Sum) -> Term:

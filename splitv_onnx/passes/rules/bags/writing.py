@@ -40,7 +40,9 @@ def looked_up(b: Builder, rows: Rows, matrix: ir.Value | None = None) -> ir.Valu
     """Give [ids, width], or with the ids as a matrix, [bags, length, width]."""
     if rows.ids is None:
         return rows.table
-    result = b.op("Gather", rows.table, matrix or rows.ids)
+    inner = facts.stored_tensor(rows.table) if rows.is_inside else None
+    table = rows.table if inner is None else b.stored(inner, "table")
+    result = b.op("Gather", table, matrix or rows.ids)
     if rows.weights is not None:
         result = b.op("Mul", result, _weights(b, rows.weights, matrix))
     return b.op("Cast", result, to=rows.cast) if rows.cast else result
