@@ -1,8 +1,8 @@
-# Adds the CUDA op to splitv_ops. Under SPLITV_ONNX_CUDA=auto, nothing here fails the build.
+# Adds the CUDA ops to splitv_ops. Under SPLITV_ONNX_CUDA=auto, nothing here fails the build.
 option(SPLITV_CUDA_DEVICE_TESTS "Build the tests and the benchmark that need a card" OFF)
 option(SPLITV_CUDA_HOST_TESTS "Build the tests that run the kernels' code on the host" OFF)
 
-set(kernels_source "${PROJECT_SOURCE_DIR}/split/cuda/kernels.cu")
+set(kernels_source "${PROJECT_SOURCE_DIR}/cuda/kernels.cu")
 include(toolkit.cmake)
 if(cuda_problem)
   if(SPLITV_ONNX_CUDA STREQUAL "on")
@@ -45,14 +45,13 @@ target_include_directories(splitv_cuda_headers INTERFACE "${PROJECT_SOURCE_DIR}"
 target_include_directories(splitv_cuda_headers SYSTEM INTERFACE "${SPLITV_CUDA_INCLUDE}")
 
 # The runtime is linked statically. It looks for the driver at its first call, not when loaded.
-set(host_sources cuda/problem.cc split/cuda/plan.cc split/cuda/run.cc)
+set(host_sources cuda/problem.cc gather/cuda/plan.cc matmul/cuda/plan.cc
+  split/cuda/plan.cc split/cuda/run.cc)
 list(TRANSFORM host_sources PREPEND "${PROJECT_SOURCE_DIR}/")
 add_library(splitv_cuda STATIC ${host_sources} "${kernels_object}")
 target_link_libraries(splitv_cuda PUBLIC splitv_cuda_headers ${cudart_libraries})
 
-set(op_sources cuda/ops.cc split/cuda/op.cc)
-list(TRANSFORM op_sources PREPEND "${PROJECT_SOURCE_DIR}/")
-target_sources(splitv_ops PRIVATE ${op_sources})
+target_sources(splitv_ops PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/ops.cc")
 target_link_libraries(splitv_ops PRIVATE splitv_cuda)
 target_compile_definitions(splitv_ops PRIVATE SPLITV_WITH_CUDA)
 if(NOT WIN32)

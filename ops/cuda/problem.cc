@@ -7,7 +7,7 @@
 #include <string>
 
 #include "cuda/check.h"
-#include "split/cuda/kernels.h"
+#include "cuda/kernels.h"
 
 namespace splitv::cuda {
 namespace {

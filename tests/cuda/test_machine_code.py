@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 
 ARCHITECTURES = [75, 80, 90, 100, 120]
 VARIANTS = 32
+FUSED_VARIANTS = 20
 
 
 class Kernel(NamedTuple):
@@ -71,6 +72,18 @@ def kernels(build, architecture):
     return found
 
 
+@pytest.fixture
+def fused(build, architecture):
+    """SplitGather's by element and unit, and SplitMatMul's by the units of output and input."""
+    found = [
+        (kernel, *match.groups())
+        for kernel in read_kernels(build, architecture)
+        if (match := re.search(r"WorkI(f|h|t|Lj[14]E)Lj([14])E", kernel.name))
+    ]
+    assert len(found) == FUSED_VARIANTS
+    return found
+
+
 def test_each_vector_is_one_16_byte_store(kernels):
     for kernel in kernels:
         stores = kernel.positions(r"STG\.E\.128(\.SYS)?")
@@ -112,6 +125,25 @@ def test_staging_loads_vectors_and_waits_for_them_before_the_barrier(architectur
             assert kernel.positions(r"LDGSTS\..*128")[-1] < commit < wait < barrier, kernel.name
         else:
             assert kernel.positions(r"STS\.128")[-1] < barrier, kernel.name
+
+
+def test_the_fused_kernels_keep_everything_in_registers(fused):
+    for kernel, first, second in fused:
+        assert kernel.stack == 0, kernel.name
+        assert kernel.registers <= (128 if (first, second) == ("Lj4E", "4") else 64), kernel.name
+        assert not kernel.positions(r"(LD|ST|LDS|STS|BAR|ATOM\w*|RED\w*)(\..*)?"), kernel.name
+
+
+def test_the_fused_kernels_move_whole_vectors(fused):
+    for kernel, first, second in fused:
+        is_matmul = first.startswith("Lj")
+        stores_vectors = first == "Lj4E" if is_matmul else second == "4"
+        stores = kernel.positions(r"STG\..*")
+        assert stores
+        assert kernel.positions(r"STG\..*128.*") == (stores if stores_vectors else []), kernel.name
+        # A 16-byte load for each of four rows.
+        if second == "4" and (is_matmul or first == "f"):
+            assert len(kernel.positions(r"LDG\..*128.*")) >= 4, kernel.name
 
 
 def test_there_is_ptx_for_later_cards(build):

@@ -17,8 +17,10 @@ def run(program, *arguments, **environment):
     )
 
 
-@pytest.mark.parametrize("name", ["variants", "random", "graph", "large"])
-def test_the_device_tests_pass(programs, name):
+@pytest.mark.parametrize("test", ["variants", "random", "graph", "large"])
+@pytest.mark.parametrize("op", ["split", "gather", "matmul"])
+def test_the_device_tests_pass(programs, op, test):
+    name = f"{op}-{test}"
     result = run(programs / "device_tests_emulated", name)
     assert (result.returncode, result.stdout) == (0, f"{name}: passed\n"), result.stderr
 
@@ -41,15 +43,26 @@ def test_the_real_programs_fail_without_a_device(programs, program):
     ],
 )
 def test_each_problem_is_named(programs, environment, problem):
-    result = run(programs / "device_tests_emulated", "graph", **environment)
+    result = run(programs / "device_tests_emulated", "device", **environment)
     assert result.returncode == 1
     assert problem in result.stderr
 
 
-def test_the_benchmark_covers_every_shape_at_both_sizes(programs):
-    result = run(programs / "benchmark_emulated", "4", "1")
+def benchmark(programs, kind):
+    result = run(programs / "benchmark_emulated", kind, "4", "1")
     assert result.returncode == 0, result.stderr
-    rows = list(csv.DictReader(result.stdout.splitlines(), delimiter="\t"))
+    return list(csv.DictReader(result.stdout.splitlines(), delimiter="\t"))
+
+
+def test_the_benchmark_covers_both_fused_ops_with_both_units(programs):
+    rows = benchmark(programs, "fused")
+    kinds = {(row["case"].partition("-")[0], row["unit"]) for row in rows}
+    assert kinds == {(op, unit) for op in ("gather", "matmul") for unit in "14"}
+    assert [row["batch"] for row in rows if row["case"] == "gather-26x16"] == ["1", "64", "630"]
+
+
+def test_the_benchmark_covers_every_shape_at_both_sizes(programs):
+    rows = benchmark(programs, "split")
     shapes = json.loads((Path(__file__).parents[2] / "benchmarks" / "shapes.json").read_text())
     assert [row["shape"] for row in rows if row["factor"] == "1"] == [s["name"] for s in shapes]
     assert [row["bytes"] for row in rows if row["shape"] == "boxes"] == ["1600000", "3200000"]

@@ -3,16 +3,9 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define SPLITV_HOST_DEVICE __host__ __device__ __forceinline__
-#else
-#define SPLITV_HOST_DEVICE inline
-#endif
+#include "cuda/threads.h"
 
 namespace splitv::cuda {
-
-constexpr std::uint32_t kBlockThreads = 256;
-constexpr std::uint32_t kVectorBytes = 16;
 
 // A block of the gather path moves one chunk: two vectors a thread.
 constexpr std::uint32_t kChunkVectors = 2 * kBlockThreads;

@@ -28,9 +28,8 @@ struct Params {
   Unit* outputs[kCapacity];
 };
 
-// The limit since CUDA 12.1 on sm_70 and later. Before, it was 4,096, which the large table
-// exceeds.
-static_assert(sizeof(Params<Path::kGather, uint4, std::uint64_t, kLargeTable>) <= 32764);
+static_assert(sizeof(Params<Path::kGather, uint4, std::uint64_t, kLargeTable>) <=
+              kMaxParameterBytes);
 
 template <Path kPath, typename Unit, typename Index, std::uint32_t kCapacity>
 Params<kPath, Unit, Index, kCapacity> MakeParams(const Launch& launch) {

@@ -26,12 +26,6 @@ static_assert(kMinTileRows * kMaxStagedRowBytes <= kMinTileBytes &&
                   StagedOffset(2 * kMinTileBytes) <= 48 * 1024,
               "a staged tile must fit the shared memory that a block gets without asking");
 
-std::uint64_t DivideUp(std::uint64_t value, std::uint64_t divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-std::uint64_t AddressOf(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
-
 // The pieces, and one without an output for each gap, so that together they make whole rows.
 std::vector<Piece> FillGaps(const Split& split) {
   std::vector<Piece> pieces;

@@ -1,7 +1,7 @@
 #include "split/cuda/run.h"
 
 #include "cuda/check.h"
-#include "split/cuda/kernels.h"
+#include "cuda/kernels.h"
 #include "split/cuda/plan.h"
 
 namespace splitv::cuda {

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "split/cuda/access.h"
+#include "cuda/access.h"
 #include "split/cuda/geometry.h"
 #include "split/cuda/vector_move.h"
 

@@ -8,16 +8,8 @@
 
 #include <cstdint>
 
-#include "split/cuda/access.h"
+#include "cuda/access.h"
 #include "split/cuda/geometry.h"
-
-#ifdef __CUDA_ARCH__
-#define SPLITV_UNROLL _Pragma("unroll")
-#define SPLITV_KEEP_LOOP _Pragma("unroll 1")
-#else
-#define SPLITV_UNROLL
-#define SPLITV_KEEP_LOOP
-#endif
 
 namespace splitv::cuda {
 
@@ -63,28 +55,15 @@ struct Move {
   bool whole;               // One 16-byte store does it.
 };
 
-template <typename P>
-SPLITV_HOST_DEVICE std::uint32_t FindPiece(const P& params, typename P::Index column) {
-  std::uint32_t low = 0;
-  std::uint32_t high = params.pieces;
-  while (high - low > 1) {
-    const std::uint32_t middle = (low + high) / 2;
-    if (params.offsets[middle] <= column) {
-      low = middle;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
-}
-
 // A vector past the end of the tile falls past the end of the last piece, and moves nothing.
 template <typename P>
 SPLITV_HOST_DEVICE Move<P> FindMove(const P& params, Tile tile, typename P::Index vector) {
   using Index = typename P::Index;
   constexpr std::uint32_t kUnits = kVectorUnits<typename P::Unit>;
   const Index unit = vector * kUnits;
-  const std::uint32_t piece = FindPiece(params, unit >> params.tile_shift);
+  const Index in_row = unit >> params.tile_shift;
+  const std::uint32_t piece =
+      FindLast(params.pieces, [&](std::uint32_t i) { return params.offsets[i] <= in_row; });
   const Index offset = params.offsets[piece];
   const Index width = params.offsets[piece + 1] - offset;
   const Index in_piece = unit - (offset << params.tile_shift);

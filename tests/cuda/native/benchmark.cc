@@ -1,5 +1,7 @@
-// Times every shape of benchmarks/shapes.json against cudaMemcpyAsync, and prints the results as
-// tab-separated values. Usage: benchmark [MEGABYTES [CALLS]], by default 512 and 101.
+// Times the kernels against a cudaMemcpyAsync of their output, and prints tab-separated values.
+// Usage: benchmark split|fused [MEGABYTES [CALLS]], by default 512 and 101.
+//
+// `split` takes every shape of benchmarks/shapes.json. `fused` takes SplitGather and SplitMatMul.
 
 #include <cuda_runtime_api.h>
 
@@ -8,12 +10,15 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "cuda/check.h"
 #include "device.h"
+#include "device_gather.h"
+#include "device_matmul.h"
 #include "device_split.h"
 #include "split/cuda/plan.h"
 #include "split/cuda/run.h"
@@ -88,16 +93,21 @@ double MedianMicroseconds(const std::function<void()>& call, std::size_t calls,
   return 1000.0 * milliseconds[calls / 2];
 }
 
+double CopyMicroseconds(const void* source, std::size_t bytes, std::size_t calls,
+                        cudaStream_t stream) {
+  const Buffer target(bytes, 0);
+  const auto copy = [&] {
+    Check(cudaMemcpyAsync(target.data(), source, bytes, cudaMemcpyDeviceToDevice, stream),
+          "a copy");
+  };
+  return MedianMicroseconds(copy, calls, stream);
+}
+
 void Measure(const Entry& entry, std::size_t factor, std::size_t calls, cudaStream_t stream) {
   const DeviceSplit device(Scaled(entry, factor), stream);
   const Split& split = device.split();
   const std::size_t bytes = split.rows * split.row_bytes;
-  const Buffer target(bytes, 0);
-  const auto copy = [&] {
-    Check(cudaMemcpyAsync(target.data(), split.input, bytes, cudaMemcpyDeviceToDevice, stream),
-          "a copy");
-  };
-  const double copy_time = MedianMicroseconds(copy, calls, stream);
+  const double copy_time = CopyMicroseconds(split.input, bytes, calls, stream);
   const double split_time = MedianMicroseconds([&] { Run(split, stream); }, calls, stream);
   device.Verify();
   std::cout << entry.name << '\t' << factor << '\t' << bytes << '\t'
@@ -117,17 +127,82 @@ std::size_t Argument(const std::vector<std::string>& arguments, std::size_t inde
   return std::stoul(text);
 }
 
-void MeasureAll(const std::vector<std::string>& arguments, cudaStream_t stream) {
-  const std::size_t scaled_bytes = Argument(arguments, 0, 512) << 20U;
-  const std::size_t calls = Argument(arguments, 1, 101);
-  std::cout << std::fixed << std::setprecision(2)
-            << "shape\tfactor\tbytes\tpath\tcopy_us\tsplit_us\tshare\n";
+void MeasureSplits(std::size_t scaled_bytes, std::size_t calls, cudaStream_t stream) {
+  std::cout << "shape\tfactor\tbytes\tpath\tcopy_us\tsplit_us\tshare\n";
   for (const Entry& entry : Entries()) {
     Measure(entry, 1, calls, stream);
     if (const std::size_t factor = scaled_bytes / BytesOf(entry); factor > 1) {
       Measure(entry, factor, calls, stream);
     }
   }
+}
+
+// At three usual batches, and at one whose output has `most_bytes`.
+template <typename Device, typename Case>
+void MeasureBatches(const char* name, Case shape, std::size_t most_bytes, std::size_t calls,
+                    cudaStream_t stream) {
+  constexpr std::size_t kCheckedRows = 16;
+  const std::size_t row_bytes = TotalWidth(shape.widths) * sizeof(float);
+  for (const std::size_t rows : std::set<std::size_t>{1, 64, 1024, most_bytes / row_bytes}) {
+    const std::size_t bytes = rows * row_bytes;
+    if (rows == 0 || bytes > most_bytes) continue;
+    shape.rows = rows;
+    const Device device(shape, stream);
+    const double time =
+        MedianMicroseconds([&] { Run(device.layout(), device.problem(), stream); }, calls, stream);
+    device.Verify(DivideUp(rows, kCheckedRows));
+    const double copy_time = CopyMicroseconds(device.problem().output, bytes, calls, stream);
+    std::cout << name << '\t' << rows << '\t' << bytes << '\t'
+              << Plan(device.layout(), device.problem()).front().unit << '\t' << copy_time << '\t'
+              << time << '\t' << copy_time / time << '\n'
+              << std::flush;
+  }
+}
+
+// The host makes up every element, so tables and outputs get a quarter of the bytes each.
+void MeasureFused(std::size_t scaled_bytes, std::size_t calls, cudaStream_t stream) {
+  using gather::Bags;
+  using gather::IdType;
+  using gather::TableType;
+  const std::size_t bytes = scaled_bytes / 4;
+  const auto look_up = [&](const char* name, GatherCase shape) {
+    const std::size_t row_bytes = TotalWidth(shape.widths) * sizeof(float);
+    shape.table_rows = static_cast<std::int64_t>(DivideUp(bytes, row_bytes));
+    MeasureBatches<DeviceGather>(name, shape, bytes, calls, stream);
+  };
+  const auto multiply = [&](const char* name, std::size_t layers, std::int64_t depth,
+                            std::int64_t width) {
+    const MatMulCase shape{1, Ints(layers, width), Ints(layers, depth), matmul::Activation::kRelu};
+    MeasureBatches<DeviceMatMul>(name, shape, bytes, calls, stream);
+  };
+  GatherCase with_dense{1, Ints(26, 16), TableType::kFloat, IdType::kFloat};
+  with_dense.widths.push_back(13);
+  with_dense.last_is_dense = true;
+  const Ints wide(26, 64);
+
+  std::cout << "case\tbatch\tbytes\tunit\tcopy_us\tkernel_us\tshare\n";
+  look_up("gather-26x16", {1, Ints(26, 16)});
+  look_up("gather-26x16-dense-13", with_dense);
+  look_up("gather-300x8", {1, Ints(300, 8)});
+  look_up("gather-26x64", {1, wide});
+  look_up("gather-26x64-float16", {1, wide, TableType::kFloat16});
+  look_up("gather-26x64-int8", {1, wide, TableType::kInt8});
+  look_up("gather-26x64-bags-20",
+          {1, wide, TableType::kFloat, IdType::kInt64, Bags::kOffsets, 20, 1, 0});
+  multiply("matmul-100x1x16", 100, 1, 16);
+  multiply("matmul-26x16x16", 26, 16, 16);
+  multiply("matmul-30x7x5", 30, 7, 5);
+  multiply("matmul-8x64x64", 8, 64, 64);
+}
+
+void MeasureAll(const std::vector<std::string>& arguments, cudaStream_t stream) {
+  if (arguments.empty() || (arguments[0] != "split" && arguments[0] != "fused")) {
+    throw std::invalid_argument("the first argument is split or fused");
+  }
+  const std::size_t scaled_bytes = Argument(arguments, 1, 512) << 20U;
+  const std::size_t calls = Argument(arguments, 2, 101);
+  std::cout << std::fixed << std::setprecision(2);
+  (arguments[0] == "split" ? MeasureSplits : MeasureFused)(scaled_bytes, calls, stream);
 }
 
 }  // namespace

@@ -8,17 +8,12 @@
 #include <stdexcept>
 #include <string>
 
-#include "cuda/check.h"
-#include "split/cuda/run.h"
-
 namespace splitv::cuda {
 namespace {
 
 // The input repeats a random pattern, so gigabytes need no copy on the host. The period is prime:
 // an index that wraps at a power of two still lands on other bytes.
 constexpr std::size_t kPeriod = 1'000'003;
-constexpr std::size_t kGuardBytes = 32;
-constexpr std::uint8_t kWiped = 0xA5;
 
 // At least kPeriod bytes of the endless pattern, from `position` on.
 const std::uint8_t* PatternAt(std::size_t position) {
@@ -64,15 +59,15 @@ void DeviceSplit::Refill() {
   }
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     const std::size_t size = output_shift_ + (split_.rows * split_.pieces[i].width) + kGuardBytes;
-    Check(cudaMemsetAsync(outputs_[i].allocation(), kWiped, size, stream_), "wiping an output");
+    Wipe(outputs_[i].allocation(), size, stream_);
   }
 }
 
 void DeviceSplit::Verify() const {
   for (const Piece& piece : split_.pieces) {
     VerifyPiece(piece);
-    VerifyUntouched(piece.data - output_shift_, output_shift_);
-    VerifyUntouched(piece.data + (split_.rows * piece.width), kGuardBytes);
+    VerifyUntouched(piece.data - output_shift_, output_shift_, stream_);
+    VerifyUntouched(piece.data + (split_.rows * piece.width), kGuardBytes, stream_);
   }
 }
 
@@ -92,15 +87,6 @@ void DeviceSplit::VerifyPiece(const Piece& piece) const {
       }
       at += run;
     }
-  }
-}
-
-void DeviceSplit::VerifyUntouched(const std::byte* first, std::size_t bytes) const {
-  if (bytes == 0) return;
-  std::vector<std::uint8_t> got(bytes);
-  Download(got.data(), first, bytes, stream_);
-  if (got != std::vector<std::uint8_t>(bytes, kWiped)) {
-    throw std::runtime_error("bytes outside an output were written");
   }
 }
 

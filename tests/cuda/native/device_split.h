@@ -34,7 +34,6 @@ class DeviceSplit {
 
  private:
   void VerifyPiece(const Piece& piece) const;
-  void VerifyUntouched(const std::byte* first, std::size_t bytes) const;
 
   cudaStream_t stream_;
   std::size_t output_shift_;

@@ -1,11 +1,11 @@
-// Runs the kernels on a device. Usage: device_tests variants|random|graph|large ...
+// Runs the kernels on a device. Usage: device_tests OP-TEST ..., where OP is split, gather or
+// matmul, and TEST is variants, random, graph or large.
 
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
 #include <functional>
 #include <iostream>
-#include <map>
 #include <random>
 #include <set>
 #include <stdexcept>
@@ -14,9 +14,10 @@
 #include <vector>
 
 #include "cuda/check.h"
+#include "cuda/kernels.h"
 #include "device.h"
 #include "device_split.h"
-#include "split/cuda/kernels.h"
+#include "fused_tests.h"
 #include "split/cuda/params.h"
 #include "split/cuda/plan.h"
 #include "split/cuda/run.h"
@@ -109,23 +110,6 @@ void TestRandom(cudaStream_t stream) {
   }
 }
 
-// In this mode, an allocation or a wait anywhere in the process spoils the capture.
-Owned<cudaGraphExec_t> Capture(const Split& split, cudaStream_t stream) {
-  cudaGraph_t graph = nullptr;
-  Check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), "starting a capture");
-  Run(split, stream);
-  Check(cudaStreamEndCapture(stream, &graph), "the capture");
-  const Owned<cudaGraph_t> owner(graph, cudaGraphDestroy);
-  std::size_t nodes = 0;
-  Check(cudaGraphGetNodes(graph, nullptr, &nodes), "counting a graph's nodes");
-  if (nodes != (split.pieces.size() + kLargeTable - 1) / kLargeTable) {
-    throw std::runtime_error("the graph has " + std::to_string(nodes) + " nodes");
-  }
-  cudaGraphExec_t instance = nullptr;
-  Check(cudaGraphInstantiate(&instance, graph, 0), "instantiating a graph");
-  return {instance, cudaGraphExecDestroy};
-}
-
 void TestGraph(cudaStream_t stream) {
   const std::vector<Case> cases = {
       {512, {3072, 3072, 3072}},
@@ -135,7 +119,8 @@ void TestGraph(cudaStream_t stream) {
   };
   for (const Case& shape : cases) {
     Try(shape, stream, [&](DeviceSplit& device) {
-      const Owned<cudaGraphExec_t> graph = Capture(device.split(), stream);
+      const Owned<cudaGraphExec_t> graph = Capture(
+          [&] { Run(device.split(), stream); }, DivideUp(shape.widths.size(), kLargeTable), stream);
       for (int replay = 0; replay < 3; ++replay) {
         device.Refill();
         Check(cudaGraphLaunch(graph.get(), stream), "a replay");
@@ -159,13 +144,16 @@ void TestLarge(cudaStream_t stream) {
 }
 
 void RunTests(const std::vector<std::string>& names, cudaStream_t stream) {
-  const std::map<std::string, void (*)(cudaStream_t)> tests = {
-      {"variants", TestVariants},
-      {"random", TestRandom},
-      {"graph", TestGraph},
-      {"large", TestLarge},
-  };
-  const char* usage = "name one or more of the tests variants, random, graph and large";
+  Tests tests = FusedTests();
+  tests.insert({
+      {"device", [](cudaStream_t /*stream*/) {}},  // Having a stream is the test.
+      {"split-variants", TestVariants},
+      {"split-random", TestRandom},
+      {"split-graph", TestGraph},
+      {"split-large", TestLarge},
+  });
+  std::string usage = "name one or more of the tests";
+  for (const auto& [name, test] : tests) usage += " " + name;
   if (names.empty()) throw std::invalid_argument(usage);
   for (const std::string& name : names) {
     if (tests.count(name) == 0) throw std::invalid_argument(usage);
@@ -173,7 +161,7 @@ void RunTests(const std::vector<std::string>& names, cudaStream_t stream) {
       tests.at(name)(stream);
       std::cout << name << ": passed\n" << std::flush;
     } catch (const OutOfMemory& error) {
-      if (name != "large") throw;
+      if (name.find("large") == std::string::npos) throw;
       std::cout << name << ": SKIPPED, since it needs 9 GB and " << error.what() << '\n';
     }
   }

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "cuda/kernels.h"
 #include "emulated_stream.h"
+#include "gather/cuda/thread_work.h"
+#include "matmul/cuda/thread_work.h"
 #include "split/cuda/geometry.h"
-#include "split/cuda/kernels.h"
 #include "split/cuda/params.h"
 #include "split/cuda/thread_work.h"
 
@@ -34,6 +36,15 @@ void RunGrid(const P& params, std::uint32_t blocks, std::uint32_t shared_bytes) 
   }
 }
 
+template <typename P>
+cudaError_t SubmitSweep(const P& params, cudaStream_t stream) {
+  const std::uint64_t threads = params.sweep.Blocks() * kBlockThreads;
+  if (threads == 0 || threads > UINT32_MAX) return cudaErrorInvalidConfiguration;
+  return emulated::Submit(stream, [=] {
+    for (std::uint32_t thread = 0; thread < threads; ++thread) SweepThread(params, thread);
+  });
+}
+
 }  // namespace
 
 cudaError_t Enqueue(const Launch& launch, cudaStream_t stream) {
@@ -45,6 +56,14 @@ cudaError_t Enqueue(const Launch& launch, cudaStream_t stream) {
   return WithParams(launch, [&](const auto& params) {
     return emulated::Submit(stream, [=] { RunGrid(params, blocks, shared_bytes); });
   });
+}
+
+cudaError_t Enqueue(const LookUpLaunch& launch, cudaStream_t stream) {
+  return WithParams(launch, [&](const auto& params) { return SubmitSweep(params, stream); });
+}
+
+cudaError_t Enqueue(const MultiplyLaunch& launch, cudaStream_t stream) {
+  return WithParams(launch, [&](const auto& params) { return SubmitSweep(params, stream); });
 }
 
 int OldestArchitecture() { return 75; }

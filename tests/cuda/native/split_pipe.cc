@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "cuda/check.h"
+#include "cuda/kernels.h"
 #include "device.h"
-#include "split/cuda/kernels.h"
 #include "split/cuda/params.h"
 #include "split/cuda/plan.h"
 #include "split/cuda/run.h"

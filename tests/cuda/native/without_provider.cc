@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "cuda/ops.h"
+#include "gather/op.h"
+#include "matmul/op.h"
 #include "ort/abi.h"
 #include "ort/op.h"
 #include "ort/status.h"
@@ -20,11 +22,13 @@ namespace {
 namespace ort = splitv::ort;
 
 void CheckRequests(const ort::Description& op) {
-  if (std::string_view(op.provider) != "CUDAExecutionProvider" ||
-      op.inputs[0].memory != ort::MemoryType::kDefault ||
-      op.inputs[1].memory != ort::MemoryType::kHostInput) {
-    throw std::logic_error("the op must ask for CUDA, with only its sizes in host memory");
+  bool right = std::string_view(op.provider) == "CUDAExecutionProvider";
+  for (std::size_t i = 0; i < op.inputs.size(); ++i) {
+    const bool sizes = std::string_view(op.name) == "SplitV" && i == 1;
+    right &=
+        op.inputs[i].memory == (sizes ? ort::MemoryType::kHostInput : ort::MemoryType::kDefault);
   }
+  if (!right) throw std::logic_error("an op must ask for CUDA, with only sizes in host memory");
 }
 
 OrtStatus* GetStream(const OrtKernelContext* /*context*/, void** result) {
@@ -37,12 +41,14 @@ OrtStatus* GetStream(const OrtKernelContext* /*context*/, void** result) {
 
 // A CPU op that checks its arguments, but fails where the CUDA op should have been chosen.
 template <typename Work, typename... Arguments>
-Work Misplaced(Arguments... /*arguments*/) {
+Work Misplaced([[maybe_unused]] Arguments... arguments) {
   return [](const auto&...) { throw std::logic_error("the node was left to the CPU op"); };
 }
 
 std::vector<ort::Description> Disguised() {
-  std::vector<ort::Description> ops{splitv::DescribeSplitV({ort::kCpuProvider, true, Misplaced})};
+  std::vector<ort::Description> ops{splitv::DescribeSplitV({ort::kCpuProvider, true, Misplaced}),
+                                    splitv::gather::Describe(ort::kCpuProvider, Misplaced),
+                                    splitv::matmul::Describe(ort::kCpuProvider, Misplaced)};
   for (ort::Description& op : splitv::cuda::Ops()) {
     CheckRequests(op);
     op.provider = "AzureExecutionProvider";

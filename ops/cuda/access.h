@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "split/cuda/geometry.h"
+#include "cuda/threads.h"
 
 #ifdef __CUDACC__
 #include <cuda_pipeline_primitives.h>

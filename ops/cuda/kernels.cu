@@ -1,9 +1,14 @@
+// Every op's kernels, in one file: nvcc reads its headers again for each file and architecture.
+
 #include <cuda_pipeline_primitives.h>
 
 #include <algorithm>
 
+#include "cuda/kernels.h"
+#include "cuda/sweep.h"
+#include "gather/cuda/thread_work.h"
+#include "matmul/cuda/thread_work.h"
 #include "split/cuda/geometry.h"
-#include "split/cuda/kernels.h"
 #include "split/cuda/params.h"
 #include "split/cuda/thread_work.h"
 
@@ -40,20 +45,43 @@ __global__ void __launch_bounds__(kBlockThreads, kMinResidentBlocks<P>)
 }
 
 template <typename P>
-cudaError_t LaunchKernel(P params, const Launch& launch, cudaStream_t stream) {
-  void (*kernel)(P) = SplitKernel<P>;
-  void* arguments[] = {&params};
+__global__ void __launch_bounds__(kBlockThreads, P::Work::kResidentBlocks)
+    SweepKernel(const __grid_constant__ P params) {
+  SweepThread(params, (blockIdx.x * kBlockThreads) + threadIdx.x);
+}
+
+template <typename P>
+cudaError_t LaunchKernel(void (*kernel)(P), const P& params, std::uint64_t blocks,
+                         std::uint32_t shared_bytes, cudaStream_t stream) {
+  void* arguments[] = {const_cast<P*>(&params)};
   // Unlike <<<>>> and cudaGetLastError, this reports the error of this launch and no other.
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel),
-                          static_cast<std::uint32_t>(launch.blocks), kBlockThreads, arguments,
-                          launch.shared_bytes, stream);
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), static_cast<std::uint32_t>(blocks),
+                          kBlockThreads, arguments, shared_bytes, stream);
+}
+
+template <typename P>
+cudaError_t LaunchSplit(const P& params, const Launch& launch, cudaStream_t stream) {
+  return LaunchKernel<P>(SplitKernel<P>, params, launch.blocks, launch.shared_bytes, stream);
+}
+
+template <typename P>
+cudaError_t LaunchSweep(const P& params, cudaStream_t stream) {
+  return LaunchKernel<P>(SweepKernel<P>, params, params.sweep.Blocks(), 0, stream);
 }
 
 }  // namespace
 
 cudaError_t Enqueue(const Launch& launch, cudaStream_t stream) {
   return WithParams(launch,
-                    [&](const auto& params) { return LaunchKernel(params, launch, stream); });
+                    [&](const auto& params) { return LaunchSplit(params, launch, stream); });
+}
+
+cudaError_t Enqueue(const LookUpLaunch& launch, cudaStream_t stream) {
+  return WithParams(launch, [&](const auto& params) { return LaunchSweep(params, stream); });
+}
+
+cudaError_t Enqueue(const MultiplyLaunch& launch, cudaStream_t stream) {
+  return WithParams(launch, [&](const auto& params) { return LaunchSweep(params, stream); });
 }
 
 int OldestArchitecture() { return std::min({__CUDA_ARCH_LIST__}) / 10; }
