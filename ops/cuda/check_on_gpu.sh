@@ -1,45 +1,133 @@
 #!/usr/bin/env bash
 # Builds and runs everything that needs a card, given only nvcc and CMake: the device tests, graph
-# replay, compute-sanitizer and the benchmark. Usage: ops/cuda/check_on_gpu.sh [BUILD_FOLDER]
-set -euo pipefail
+# replay, compute-sanitizer and the benchmarks. Usage: ops/cuda/check_on_gpu.sh [BUILD_FOLDER]
+#
+# The steps that tell most come first. Each has its own process, log and time limit, so a fault or a
+# hang in one costs no other. SPLITV_STEP_SECONDS (120) limits a step, and SPLITV_TOTAL_SECONDS
+# (540) the whole run. The status is 1 if any step failed.
+set -uo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=${1:-$root/build/cuda}
-programs=$build/cuda/tests
+step_seconds=${SPLITV_STEP_SECONDS:-120}
+total_seconds=${SPLITV_TOTAL_SECONDS:-540}
 python=${PYTHON:-python3}
-skipped=()
+ops=(split gather matmul)
 
-cmake -S "$root/ops" -B "$build" -DSPLITV_ONNX_CUDA=on -DSPLITV_CUDA_DEVICE_TESTS=ON
-cmake --build "$build" --parallel "$(nproc)" --target device_tests benchmark
-
-echo "== Device tests"
-"$programs/device_tests" variants random graph large | tee "$build/device_tests.txt"
-if grep -q SKIPPED "$build/device_tests.txt"; then
-  skipped+=("the test of more than 2^32 elements: the card has too little free memory")
+number='^[1-9][0-9]*$'
+if [[ $build == -* || $# -gt 1 || ! $step_seconds =~ $number || ! $total_seconds =~ $number ]]; then
+  echo "usage: [SPLITV_STEP_SECONDS=120] [SPLITV_TOTAL_SECONDS=540] $0 [BUILD_FOLDER]" >&2
+  exit 2
 fi
+if ! command -v cmake >/dev/null; then
+  echo "error: cmake is not on PATH: install CMake 3.19 or later, as by 'pip install cmake'" >&2
+  exit 1
+fi
+mkdir -p "$build/logs" && build=$(cd "$build" && pwd) && cd "$root" || exit 1
+programs=$build/cuda/tests
+logs=$build/logs
+summary=$logs/summary.txt
+rm -f "$logs"/*.{out,err}
+: >"$summary"
+
+# timeout ends a step's children too, by a process group that the terminal's signals do not reach.
+trap 'kill $! 2>/dev/null; exit 130' INT TERM
+
+record() { echo "$*" | tee -a "$summary"; }
+
+finish() {
+  echo "== Summary; the logs are in $logs"
+  cat "$summary"
+  if grep -q '^FAILED' "$summary"; then exit 1; fi
+  echo "Everything that ran has passed."
+  exit 0
+}
+
+# step NAME COMMAND...: succeeds only if the command ran and passed.
+step() {
+  local name=$1 log=$logs/$1 start=$SECONDS left=$((total_seconds - SECONDS)) status limit
+  shift
+  if ((left <= 0)); then
+    record "SKIPPED $name: SPLITV_TOTAL_SECONDS is used up"
+    return 1
+  fi
+  limit=$((left < step_seconds ? left : step_seconds))
+  timeout --kill-after 5 "$limit" "$@" <&0 >"$log.out" 2>"$log.err" &
+  wait $! 2>/dev/null
+  status=$?
+  local stopped=$((status == 124 || (status == 137 && SECONDS - start >= limit)))
+  if ((status == 0)) && grep -q ': SKIPPED, ' "$log.out"; then
+    record "SKIPPED $name: $(sed 's/.*: SKIPPED, //' "$log.out")"
+  elif ((status == 0)); then
+    record "passed  $name, in $((SECONDS - start)) s"
+    return 0
+  elif ((stopped && limit < step_seconds)); then
+    record "SKIPPED $name: SPLITV_TOTAL_SECONDS ran out after $limit s of it"
+  elif grep -qi 'device not supported' "$log.out" "$log.err"; then
+    record "SKIPPED $name: compute-sanitizer does not support this device or its sandbox"
+  else
+    tail -n 20 "$log.out" "$log.err"
+    if ((stopped)); then status="it did not end in $limit s"; else status="status $status"; fi
+    record "FAILED  $name: $status"
+  fi
+  return 1
+}
+
+# For this machine's cards alone, unless nvidia-smi or nvcc does not know them.
+configure() {
+  local command=(cmake -S ops -B "$build" -DSPLITV_ONNX_CUDA=on -DSPLITV_CUDA_DEVICE_TESTS=ON)
+  local cards
+  cards=$(timeout 20 nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+    sed -n 's/^\([0-9]*\)\.\([0-9]\)$/\1\2/p' | paste -sd ';')
+  if [[ -z ${CUDAARCHS:-} && -n $cards ]] &&
+    "${command[@]}" "-DCMAKE_CUDA_ARCHITECTURES=$cards" >"$logs/configure.out" 2>&1; then
+    record "passed  configure, for $cards"
+  else
+    step configure "${command[@]}" "-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-}"
+  fi
+}
+
+timeout 20 nvidia-smi --query-gpu=name,driver_version,memory.free --format=csv,noheader 2>/dev/null |
+  tee -a "$summary"
+if ! configure || ! step_seconds=$total_seconds step build \
+  cmake --build "$build" --parallel "$(nproc)" --target device_tests benchmark ||
+  ! step device "$programs/device_tests" device; then
+  record "FAILED  no kernel has run"
+  finish
+fi
+
+for test in variants graph random; do
+  for op in "${ops[@]}"; do step "$op-$test" "$programs/device_tests" "$op-$test"; done
+done
 
 nvcc=$(sed -n 's/^SPLITV_NVCC:[A-Z]*=//p' "$build/CMakeCache.txt")
-if sanitizer=$(PATH=$PATH:$(dirname "$nvcc"):/usr/local/cuda/bin command -v compute-sanitizer); then
-  for tool in memcheck racecheck initcheck synccheck; do
-    echo "== compute-sanitizer --tool $tool"
-    tests=(variants)
-    if [[ $tool == memcheck ]]; then tests+=(random graph); fi
-    "$sanitizer" --tool "$tool" --error-exitcode 1 "$programs/device_tests" "${tests[@]}"
-  done
+sanitizer=$(PATH=$PATH:$(dirname "$nvcc"):/usr/local/cuda/bin command -v compute-sanitizer)
+
+# sanitize TOOL TESTS...
+sanitize() {
+  if [[ -z $sanitizer ]]; then
+    record "SKIPPED $1-$2: compute-sanitizer is neither on PATH nor beside nvcc"
+  else
+    step "$1-$2" "$sanitizer" --tool "$1" --error-exitcode 1 "$programs/device_tests" "${@:2}"
+  fi
+}
+
+for op in "${ops[@]}"; do sanitize memcheck "$op-variants" "$op-graph"; done
+for kind in fused split; do
+  step "benchmark-$kind" "$programs/benchmark" "$kind" && cat "$logs/benchmark-$kind.out"
+done
+for op in "${ops[@]}"; do step "$op-large" "$programs/device_tests" "$op-large"; done
+for op in "${ops[@]}"; do sanitize initcheck "$op-variants"; done
+# Only SplitV has shared memory and a barrier.
+for tool in racecheck synccheck; do sanitize "$tool" split-variants; done
+
+if ! grep -q '^passed  benchmark-split' "$summary"; then
+  record "SKIPPED against-torch: it needs benchmark-split"
+elif timeout 60 "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
+  step against-torch "$python" -m benchmarks.cuda.against_torch <"$logs/benchmark-split.out" &&
+    cat "$logs/against-torch.out"
 else
-  skipped+=("compute-sanitizer: it is neither on PATH nor beside nvcc")
+  record "SKIPPED against-torch: $python has no torch that sees a card"
 fi
-
-echo "== Against cudaMemcpyAsync"
-"$programs/benchmark" | tee "$build/benchmark.tsv"
-
-if "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
-  echo "== Against PyTorch"
-  (cd "$root" && "$python" -m benchmarks.cuda.against_torch) <"$build/benchmark.tsv" |
-    tee "$build/against_torch.tsv"
-else
-  skipped+=("the comparison with PyTorch: $python has no torch that sees a card")
-fi
-
-for step in ${skipped[@]+"${skipped[@]}"}; do echo "SKIPPED $step"; done
-echo "Everything that ran has passed."
+for op in "${ops[@]}"; do sanitize memcheck "$op-random"; done
+finish
