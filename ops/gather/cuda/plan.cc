@@ -5,11 +5,6 @@
 
 namespace splitv::cuda {
 
-std::size_t ElementBytes(gather::TableType type) {
-  if (type == gather::TableType::kFloat) return sizeof(float);
-  return type == gather::TableType::kFloat16 ? 2 : 1;
-}
-
 std::vector<LookUpLaunch> Plan(const gather::Layout& layout, const gather::Problem& problem) {
   bool vectors = AddressOf(problem.output) % kVectorBytes == 0 &&
                  AddressOf(problem.table) % (kVectorFloats * ElementBytes(problem.table_type)) == 0;

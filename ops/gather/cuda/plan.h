@@ -3,7 +3,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstddef>
 #include <vector>
 
 #include "cuda/sweep.h"
@@ -17,8 +16,6 @@ struct LookUpArguments {
 };
 
 using LookUpLaunch = SweepLaunch<gather::Field, LookUpArguments>;
-
-std::size_t ElementBytes(gather::TableType type);
 
 // The launches borrow the layout.
 std::vector<LookUpLaunch> Plan(const gather::Layout& layout, const gather::Problem& problem);
