@@ -77,7 +77,7 @@ def inspect(model: files.ModelSource) -> Report:
         # Our own expansions hold Slices, and their split is listed already.
         pieces = {piece for split, _ in found for piece in split.outputs}
         for scope in scopes(copy):
-            rows = (row for row in rows_in(scope.graph) if row.nodes[0].outputs[0] not in pieces)
+            rows = (row for row in rows_in(scope) if row.nodes[0].outputs[0] not in pieces)
             reports += [_report_row(row, scope) for row in rows]
             reports += [
                 _report_fused(node, scope, copy)
@@ -88,15 +88,17 @@ def inspect(model: files.ModelSource) -> Report:
 
 
 def _report_row(row: Row, scope: Scope) -> SplitReport:
-    unread = len(row.sizes) - len(row.nodes)
+    sizes = row.sizes if isinstance(row.sizes, tuple) else None
+    count = len(sizes or row.nodes)
+    unread = count - len(row.nodes)
     return SplitReport(
         name=node_label(row.nodes[0]),
         place=scope.place,
         spelling=" and ".join(sorted({f"{node.op_type}s" for node in row.nodes}, reverse=True)),
         input_shape=facts.storable_shape(row.data),
         axis=row.axis,
-        outputs=len(row.sizes),
-        sizes=row.sizes,
+        outputs=count,
+        sizes=sizes,
         note=f"a row of {counted(len(row.nodes), 'node')}"
         + f", with {counted(unread, 'piece')} unread" * bool(unread),
         faults=(),

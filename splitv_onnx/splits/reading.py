@@ -81,7 +81,7 @@ def _read_standard(split: Split, opset: int) -> Split:
             split.refuse("malformed", cause, "remove one of them")
     elif listed:
         split.sizes = tuple(listed)
-    elif count:
+    elif count and count > 1:
         split.sizes = Parts.LAST_SMALLER
     if problem := _breach_of_schema(node, opset):
         split.mend("invalid-node", f"Split at opset {opset} {problem}", _REWRITE)

@@ -4,6 +4,8 @@ The arguments are guessed from the nodes, and the guess is proved: it is lowered
 give the very same nodes.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import onnx_ir as ir
 
@@ -62,6 +64,19 @@ def read_part_sizes(
     hole = ir.Value()
     template = lowering.part_sizes_tensor(_scratch(opset), hole, axis, parts, count)
     return parts if _matches(template, sizes, {hole: data}) else None
+
+
+def is_written_by(
+    write: Callable[[Builder, ir.Value, list[ir.Value]], object],
+    data: ir.Value,
+    outputs: Sequence[ir.Value],
+    opset: int,
+) -> bool:
+    """Tell whether the outputs are computed from the data by the very nodes that `write` adds."""
+    hole, template = ir.Value(), [ir.Value() for _ in outputs]
+    write(_scratch(opset), hole, template)
+    pairs = {hole: data}
+    return all(_matches(*each, pairs) for each in zip(template, outputs, strict=True))
 
 
 def _scratch(opset: int) -> Builder:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.walking import Scope, is_op
 from splitv_onnx.splits import slicing
+from splitv_onnx.splits.record import Parts
 from splitv_onnx.splits.windows import FAR, Window, length_of, tiling, window_of
 
 
@@ -18,16 +19,16 @@ class Row:
     nodes: list[ir.Node]
     data: ir.Value
     axis: int
-    sizes: tuple[int, ...]
+    sizes: tuple[int, ...] | Parts
     """With a size for each stretch that nothing reads, so there may be more than nodes."""
 
 
-def rows_in(graph: ir.Graph) -> Iterator[Row]:
-    ours = [Row(s.nodes, s.data, s.axis, s.sizes) for s in slicing.read_sliced(graph)]
+def rows_in(scope: Scope) -> Iterator[Row]:
+    ours = [Row(s.nodes, s.data, s.axis, s.sizes) for s in slicing.read_sliced(scope)]
     yield from ours
     listed = {node for row in ours for node in row.nodes}
     by_axis: defaultdict[tuple[ir.Value, int], list[Window]] = defaultdict(list)
-    for node in graph:
+    for node in scope.graph:
         is_candidate = node not in listed and is_op(node, "Slice", "Gather") and node.inputs
         data = node.inputs[0] if is_candidate else None
         # Taking a shape apart moves no data.

@@ -30,7 +30,7 @@ def write(b: Builder, split: Split, spelling: Spelling) -> ir.Node:
     if spelling is Spelling.EXPANDED:
         return lowering.expanded_split(b, data, axis, sizes, outputs)
     if spelling is Spelling.SLICES:
-        assert isinstance(sizes, tuple)
+        assert not isinstance(sizes, ir.Value)
         return slicing.sliced_split(b, data, facts.front_axis(data, axis), sizes, outputs)
     if isinstance(sizes, Parts):
         sizes = lowering.part_sizes_tensor(b, data, axis, sizes, len(outputs))

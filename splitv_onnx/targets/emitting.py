@@ -74,10 +74,12 @@ def spelling_for(
     if avoid_sizeless and sizes is Parts.EQUAL and opset < lowering.NUM_OUTPUTS:
         return Spelling.EXPANDED
     is_open = needs_resolving(sizes)
-    if is_open and target is Target.PORTABLE:
-        if isinstance(sizes, tuple):
+    if target is Target.PORTABLE:
+        # OpenVINO, among others, silently miscuts parts that come out uneven.
+        may_be_uneven = sizes is Parts.LAST_SMALLER and opset >= slicing.BOUNDS_AS_INPUTS
+        if may_be_uneven or (is_open and isinstance(sizes, tuple)):
             return Spelling.SLICES
-        is_open = not split.is_resolved
+        is_open &= not split.is_resolved
     is_plain = lowering.has_plain_form(sizes, opset) and not is_open
     return Spelling.SPLIT if is_plain else Spelling.EXPANDED
 
@@ -170,7 +172,7 @@ def make_pending(model: ir.Model, found: Found) -> None:
 
 def restore_sliced(model: ir.Model) -> int:
     """Make splits again of the Slices that `portable` wrote, and tell how many."""
-    rows = [row for scope in scopes(model) for row in slicing.read_sliced(scope.graph)]
+    rows = [row for scope in scopes(model) for row in slicing.read_sliced(scope)]
     if rows:
         with Editor(model) as editor:
             for row in rows:

@@ -11,26 +11,23 @@ from splitv_onnx.graph.walking import all_nodes, node_label
 from splitv_onnx.repair import sequence_plans
 from splitv_onnx.repair.survey import Found, describe
 from splitv_onnx.splits.reading import resolved_sizes
-from splitv_onnx.splits.record import Parts, Spelling, Split
+from splitv_onnx.splits.record import Spelling, Split
 from splitv_onnx.text import some_of
 
 
 def limit_of(split: Split, spelling: Spelling) -> str | None:
+    cure = "make the sizes constant, or the dimension static"
+    clamps = "became Slices, so a dimension too short for the sizes is clamped, and is no error"
+    if spelling is Spelling.SLICES and isinstance(split.sizes, tuple):
+        return f"the -1 {clamps}"
     if spelling is Spelling.SLICES:
         return (
-            "the -1 became Slices, so a dimension too short for the sizes is clamped, "
-            "and is no error"
+            f"the parts {clamps}. Their bounds need shape nodes, which some runtimes refuse; {cure}"
         )
     if spelling is Spelling.EXPANDED:
-        return (
-            "the sizes are worked out at run time, by shape nodes that some runtimes refuse; "
-            "make the sizes constant, or the dimension static"
-        )
-    if isinstance(resolved_sizes(split), Parts):
-        return (
-            "equal parts of a dynamic dimension cannot be given explicit sizes, and some runtimes "
-            "refuse or miscut them; make the dimension static"
-        )
+        return f"the sizes are worked out at run time, by nodes that some runtimes refuse; {cure}"
+    if not isinstance(resolved_sizes(split), tuple):
+        return f"the sizes are known only at run time, which some runtimes refuse; {cure}"
     return None
 
 

@@ -86,9 +86,25 @@ def test_sizes_that_can_be_known_are_explicit(opset, length, body, sizes, step):
 
 
 def test_equal_parts_of_a_dynamic_dimension_stay_with_a_warning():
-    source = parse(f"g (float[2, n] x) => {TWO} {{ a, b = Split <axis = 1, num_outputs = 2> (x) }}")
-    with pytest.warns(sv.SplitVWarning, match="cannot be given explicit sizes"):
+    source = parse(f"g (float[2, n] x) => {TWO} {{ a, b = Split <axis = 1> (x) }}", 13)
+    with pytest.warns(sv.SplitVWarning, match="known only at run time"):
         assert nodes(sv.convert(source, "portable")) == nodes(source)
+
+
+@pytest.mark.parametrize("opset", [None, 9, 10, 13])
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_parts_that_may_be_uneven_do_not_stay(count, opset):
+    outputs = ", ".join(f"y{k}" for k in range(count))
+    declared = outputs.replace("y", "float[2, ?] y")
+    body = f"{outputs} = Split <axis = -1, num_outputs = {count}> (x)"
+    source = parse(f"g (float[2, n] x) => ({declared}) {{ {body} }}")
+    with pytest.warns(sv.SplitVWarning, match="clamped|at run time"):
+        model = sv.convert(source, "portable", opset)
+    assert opset == 9 or count == 1 or (ops(model)["Slice"], ops(model)["Split"]) == (count, 0)
+    assert_equivalent(source, model, *({"x": noise(2, n)} for n in (7, 8, 13)))
+    assert sv.convert(model, "portable") == model
+    assert [split.outputs for split in sv.inspect(model).splits] == [count]
+    assert ops(sv.convert(model, "standard", 18))["Split"] == 1
 
 
 @pytest.mark.parametrize("opset", [None, 18])
