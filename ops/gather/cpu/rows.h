@@ -35,24 +35,25 @@ static SPLITV_INLINE void PrefetchElements(const Element* table, std::size_t fir
   simd::Prefetch(start + bytes - 1);
 }
 
-template <class V, std::size_t kVectors, class Element>
-static SPLITV_INLINE void CopyRow(const Element* from, const Field& field, std::size_t width,
-                                  float* to) {
-  const std::size_t last = width - V::kLanes;
-  if constexpr (kVectors == kAny) {
-    for (std::size_t i = 0; i < last; i += V::kLanes) V::Store(to + i, Read<V>(from + i, field));
-  } else {
-    SPLITV_UNROLL
-    for (std::size_t v = 1; v < kVectors; ++v) {
-      const std::size_t i = (v - 1) * V::kLanes;
-      V::Store(to + i, Read<V>(from + i, field));
-    }
+// Copies a row of kVectors vectors, of which the last is a `Last`.
+template <class V, std::size_t kVectors, class Last = V>
+struct RowOf {
+  static SPLITV_INLINE std::size_t Width(const Field& field) {
+    return kVectors == 1 ? V::kLanes : field.width;
   }
-  V::Store(to + last, Read<V>(from + last, field));
-}
+  static constexpr bool kIsShort = kVectors != kAny;
+
+  template <class Element>
+  static SPLITV_INLINE void Copy(const Element* from, const Field& field, float* to) {
+    const std::size_t last = Width(field) - Last::kLanes;
+    const std::size_t end = kIsShort ? (kVectors - 1) * V::kLanes : last;
+    for (std::size_t i = 0; i < end; i += V::kLanes) V::Store(to + i, Read<V>(from + i, field));
+    Last::Store(to + last, Read<Last>(from + last, field));
+  }
+};
 
 // Takes kRows rows at a time, which share the loads of each field.
-template <class V, std::size_t kVectors, class Element, class Id, std::size_t kRows>
+template <class Row, class Element, class Id, std::size_t kRows>
 static SPLITV_INLINE bool CopyBlocks(const Lookups& lookups, simd::Range rows) {
   const Problem problem = lookups.problem;
   const Field* const end = lookups.fields + lookups.count;
@@ -64,7 +65,7 @@ static SPLITV_INLINE bool CopyBlocks(const Lookups& lookups, simd::Range rows) {
     const bool prefetch = kRows == 1 && ahead != 0 && r + lookups.rows_ahead < problem.rows;
     for (const Field* next = lookups.fields; next != end; ++next) {
       const Field field = *next;
-      const std::size_t width = kVectors == 1 ? V::kLanes : field.width;
+      const std::size_t width = Row::Width(field);
       const auto* const table = static_cast<const Element*>(problem.table) + field.start;
       const Id* const id = ids + (field.column * problem.ids.column_stride);
       if (prefetch) {
@@ -78,20 +79,20 @@ static SPLITV_INLINE bool CopyBlocks(const Lookups& lookups, simd::Range rows) {
           simd::Prefetch(reinterpret_cast<std::uintptr_t>(to) + (2 * simd::kCacheLine));
         std::size_t row = 0;
         if (!FindRow(id[i * problem.ids.row_stride], field.rows, row)) return false;
-        CopyRow<V, kVectors>(table + (row * width), field, width, to);
+        Row::Copy(table + (row * width), field, to);
       }
     }
   }
   return true;
 }
 
-template <class V, std::size_t kVectors, class Element, class Id>
+template <class Row, class Element, class Id>
 static bool CopyRows(const Lookups& lookups) {
-  constexpr std::size_t kRows = kVectors == kAny && sizeof(Element) == 4 ? 1 : kBlockRows;
+  constexpr std::size_t kRows = Row::kIsShort || sizeof(Element) < 4 ? kBlockRows : 1;
   const auto [first, end] = lookups.rows;
   const std::size_t rest = lookups.rows_ahead != 0 ? first : end - ((end - first) % kRows);
-  return CopyBlocks<V, kVectors, Element, Id, kRows>(lookups, {first, rest}) &&
-         CopyBlocks<V, kVectors, Element, Id, 1>(lookups, {rest, end});
+  return CopyBlocks<Row, Element, Id, kRows>(lookups, {first, rest}) &&
+         CopyBlocks<Row, Element, Id, 1>(lookups, {rest, end});
 }
 
 // Pools kVectors vectors of one bag's rows.
@@ -157,10 +158,12 @@ static CopyKernel ChooseCopyOf(std::size_t width) {
     if (width < V::kLanes) return ChooseCopyOf<typename V::Narrower, Element, Id>(width);
   }
   if constexpr (std::is_same_v<Element, float>) {
-    if (width == V::kLanes) return CopyRows<V, 1, Element, Id>;
-    if (width <= 2 * V::kLanes) return CopyRows<V, 2, Element, Id>;
+    if (width == V::kLanes) return CopyRows<RowOf<V, 1>, Element, Id>;
+    using Narrower = typename V::Narrower;
+    if (width <= V::kLanes + Narrower::kLanes) return CopyRows<RowOf<V, 2, Narrower>, Element, Id>;
+    if (width <= 2 * V::kLanes) return CopyRows<RowOf<V, 2>, Element, Id>;
   }
-  return CopyRows<V, kAny, Element, Id>;
+  return CopyRows<RowOf<V, kAny>, Element, Id>;
 }
 
 template <class V, class Element>
