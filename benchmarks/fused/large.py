@@ -147,7 +147,7 @@ def _fbgemm_tables(tables: Any) -> Any:
 
 
 def _in_turns(function: Any, arguments: list[Any]) -> Run:
-    turns = itertools.cycle(arguments)
+    turns = sessions.in_turns(arguments)
     return lambda: function(*next(turns))
 
 

@@ -1,7 +1,8 @@
 """Small models, in sessions with bound inputs and outputs."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,13 +56,18 @@ def bound(
         for name, array in each.items():
             binding.bind_cpu_input(name, array)
         binding.bind_ortvalue_output("y", output.value)
-    turns = itertools.cycle(bindings)
+    turns = in_turns(bindings)
 
     def run(_borrowed: object = (values, feeds)) -> Array:
         session.run_with_iobinding(next(turns))
         return output.array
 
     return run
+
+
+def in_turns(items: Sequence[Any]) -> Iterator[Any]:
+    """Give the first, and then all for ever, in an order that no other contestant has warmed."""
+    return itertools.chain(items[:1], itertools.cycle(random.sample(items, len(items))))
 
 
 def empty_run(threads: int) -> Run:

@@ -15,10 +15,10 @@ from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.profiling import KernelCall, profile
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
+from splitv_onnx.domain.table import OPS, our_nodes
 from splitv_onnx.errors import UsageError
 from splitv_onnx.graph.domains import OP_TYPE
 from splitv_onnx.runtime import library, sessions
-from splitv_onnx.splits.record import Spelling
 from splitv_onnx.text import counted, table
 
 _OUTPUTS_SHOWN = 40
@@ -64,17 +64,19 @@ def _row(role: str, name: str, value: Any) -> tuple[object, ...]:
 
 def _kernels(analysed: AnalysedModel, calls: list[KernelCall]) -> Iterator[str]:
     ran = {(call.op_type, call.provider, call.node) for call in calls}
-    ours = Counter(provider for op_type, provider, _ in ran if op_type == OP_TYPE)
+    ours = Counter((op_type, provider) for op_type, provider, _ in ran if op_type in OPS)
     built_in = sum(op_type == "Split" for op_type, _, _ in ran)
-    for provider, count in sorted(ours.items()):
+    for (op_type, provider), count in sorted(ours.items()):
         kind = "CUDA" if provider == sessions.CUDA else f"CPU ({library.cpu_instruction_set()})"
-        yield f"{counted(count, 'split')} ran on the splitv-onnx native kernel, {kind}"
-    has_custom = any(split.spelling is Spelling.CUSTOM for split, _ in analysed.found)
-    if has_custom and not library.find_library():
-        yield "SplitV ran through its fallback, in onnxruntime's own ops"
-    elif built_in:
+        subject = counted(count, "split" if op_type == OP_TYPE else f"{op_type} node")
+        yield f"{subject} ran on the splitv-onnx native kernel, {kind}"
+    held = {node.op_type for node in our_nodes(analysed.model)}
+    inlined = held - OPS.keys() if library.find_library() else held
+    for op_type in sorted(inlined):
+        yield f"{op_type} ran through its fallback, in onnxruntime's own ops"
+    if built_in and OP_TYPE not in inlined:
         yield f"{counted(built_in, 'split')} ran on onnxruntime's built-in Split"
-    elif not ours:
+    elif not ours and not inlined:
         yield "no split kernel ran"
 
 

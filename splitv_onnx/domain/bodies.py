@@ -4,8 +4,10 @@ As a function, the body reads the layout from attributes and decides between its
 of which onnxruntime folds at load. Inlined for one node, the same body is folded here, so that
 other runtimes meet only the few ops that touch the data.
 
-onnxruntime also folds the branch that is not taken, so all arithmetic on a layout must succeed for
-every node. It can fail to fold an If that holds another, so no subgraph here holds one.
+Three habits of onnxruntime shape the function. It folds the branch that is not taken too, so all
+arithmetic on a layout must succeed for every node. It can fail to fold an If that holds another, so
+no subgraph holds one. Version 1.24 loses the larger constants of a folded branch, so whatever could
+become a constant is worked out at the top.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -33,27 +35,39 @@ class Body:
     """Adds a node for each op that cannot be worked out now: `f.Add(a, 1)`, `f.Gather(a, b)`."""
 
     def __init__(
-        self, builder: Builder, node: ir.Node | None = None, is_nested: bool = False
+        self, builder: Builder, node: ir.Node | None = None, top: "Body | None" = None
     ) -> None:
         self._builder = builder
         self._node = node
-        self._is_nested = is_nested
+        self._late_zero: Term | None = None
+        self._top: Body = top or self
+        self._constants: set[ir.Value] = top._constants if top else set()
+        """Of a function: the values that onnxruntime may work out at load."""
 
     def __getattr__(self, op_type: str) -> Callable[..., Term]:
         return lambda *operands, **attributes: self._op(op_type, operands, attributes)
 
     def _op(self, op_type: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> Term:
         terms = list(map(_as_term, operands))
-        if self._node is None or any(isinstance(term, ir.Value) for term in terms):
-            return self._builder.op(op_type, *map(self.value, terms), **attributes)
-        return _evaluate(op_type, terms, attributes, self._builder.opset)
+        values = [term for term in terms if isinstance(term, ir.Value)]
+        if self._node is not None and not values:
+            return _evaluate(op_type, terms, attributes, self._builder.opset)
+        is_constant = op_type not in ("If", "Loop") and self._constants.issuperset(values)
+        builder = (self._top if is_constant else self)._builder
+        result = builder.op(op_type, *map(self.value, terms), **attributes)
+        return self._as_constant(result) if is_constant else result
+
+    def _as_constant(self, value: ir.Value) -> ir.Value:
+        if self._node is None:
+            self._constants.add(value)
+        return value
 
     def value(self, term: Term) -> ir.Value:
         if isinstance(term, ir.Value):
             return term
         if term.dtype == np.int64 and term.ndim <= 1:
-            return self._builder.integers(term.tolist())
-        return self._builder.constant(term)
+            return self._top._builder.integers(term.tolist())
+        return self._top._builder.constant(term)
 
     def attribute(self, name: str, kind: ir.AttributeType) -> Term:
         if self._node is None:
@@ -68,17 +82,26 @@ class Body:
     def known(self, value: ir.Value) -> Term:
         """Give an input's contents, if it is a constant."""
         array = facts.constant_of(value)
-        return value if array is None else array
+        return self._as_constant(value) if array is None else array
 
     def shape(self, value: ir.Value) -> Term:
         tensor = facts.stored_tensor(value)
-        return self.Shape(value) if tensor is None else np.array(tensor.shape.numpy(), np.int64)
+        if tensor is None:
+            return self._as_constant(self._builder.op("Shape", value))
+        return np.array(tensor.shape.numpy(), np.int64)
+
+    def late(self, integers: Term, data: Term) -> Term:
+        """In a function, tie numbers to the data, so that nothing made of them is folded."""
+        if self._node is not None:
+            return integers
+        if self._late_zero is None:
+            self._late_zero = self.count(self.Slice(data, [0], [0]))
+        return self.Add(integers, self._late_zero)
 
     def in_lines(self, table: ir.Value, line: Term, data: ir.Value) -> Term:
         """View a vector as a matrix. A Reshape of constants would be folded into a copy at load."""
         if isinstance(line, ir.Value):
-            zero = self.count(self.Slice(data, [0], [0]))
-            return self.Reshape(table, self.Add(self.Concat([-1], line, axis=0), zero))
+            return self.Reshape(table, self.late(self.Concat([-1], line, axis=0), data))
         tensor = facts.stored_tensor(table)
         if tensor is None or len(table.uses()) > 1 or not joined.can_join(tensor):
             return self.Reshape(table, [-1, line.item()])
@@ -135,7 +158,7 @@ class Body:
 
     def if_needed(self, condition: Term, general: "Branch", shortcut: "Branch | Term") -> Term:
         """Choose between a form that suits every node, and a cheaper one that suits some."""
-        if self._is_nested and isinstance(condition, ir.Value):
+        if self._top is not self and isinstance(condition, ir.Value):
             return general(self)
         return self.choose(condition, general, shortcut)
 
@@ -143,7 +166,7 @@ class Body:
         last = otherwise if callable(otherwise) else lambda _: otherwise
         if not isinstance(condition, ir.Value):
             return then(self) if condition else last(self)
-        assert not self._is_nested
+        assert self._top is self
         branches = {"then_branch": then, "else_branch": last}
         graphs = {
             name: self._graph([], lambda f, branch=branch: [branch(f)])  # type: ignore[misc]
@@ -161,7 +184,7 @@ class Body:
 
     def _graph(self, inputs: list[ir.Value], build: Callable[["Body"], list[Term]]) -> ir.Graph:
         builder = self._builder.nested()
-        f = Body(builder, self._node, is_nested=True)
+        f = Body(builder, self._node, self._top)
         outputs = [f.value(term) for term in build(f)]
         outputs = [
             v if v.producer() in builder.nodes else builder.op("Identity", v) for v in outputs

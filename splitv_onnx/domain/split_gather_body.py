@@ -157,9 +157,10 @@ def _fixed_bags(f: Body, lookups: _Lookups, matrix: Term, ids: ir.Value) -> Term
 
 
 def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Term, offsets: Term) -> Term:
-    count, stride = (f.Slice(f.Shape(ids), [axis], [axis + 1]) for axis in (0, 1))
+    shape, offsets = f.late(f.Shape(ids), ids), f.late(offsets, ids)
+    count, stride = (f.Slice(shape, [axis], [axis + 1]) for axis in (0, 1))
     firsts, counts = _read_offsets(f, lookups, offsets, count)
-    batch = f.Slice(f.Shape(counts), [0], [1])
+    batch = f.late(f.Slice(f.Shape(counts), [0], [1]), ids)
     longest = f.largest(f.Concat(f.Reshape(counts, [-1]), [1], axis=0))
     affordable = f.Add(f.Div(_ELEMENTS_A_TURN, f.Add(f.Mul(batch, lookups.width), 1)), 1)
     step = f.Min(affordable, longest)

@@ -1,6 +1,7 @@
 """`ai.splitv::SplitMatMul`: a Linear for each piece of the last axis, in one node."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +23,9 @@ _ATTRIBUTES = {
     "activation": ir.AttributeType.INT,
     "alpha": ir.AttributeType.FLOAT,
 }
-_LARGEST_LAYER = 128 * 128
+_LARGEST_LAYER = 256 * 256
+"""Beyond it, the arithmetic is nearly all the time, and onnxruntime does that as well."""
+_HARMLESS_PADDING = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +39,15 @@ class Layer:
 
 
 def pays(shapes: Sequence[tuple[int, int]]) -> bool:
-    """Tell whether a node beats a MatMul for each layer of these (depth, width), at any batch."""
-    return len(shapes) > 1 and all(depth * width <= _LARGEST_LAYER for depth, width in shapes)
+    """Tell whether a node beats a MatMul for each layer of these (depth, width), at any batch.
+
+    The function pads every layer to the largest, so very unequal layers belong in separate nodes.
+    """
+    if len(shapes) < 2:
+        return False
+    sizes = [depth * width for depth, width in shapes]
+    padded = len(shapes) * math.prod(map(max, zip(*shapes, strict=True)))
+    return max(sizes) <= _LARGEST_LAYER and padded <= max(_HARMLESS_PADDING, 8 * sum(sizes))
 
 
 def write(

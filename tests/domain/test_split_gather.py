@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from fused import ID_TYPES, TABLE_TYPES, Gather, build, random_gather
 from graphs import OPSETS, ops, parse, stock_session
@@ -33,6 +34,16 @@ def test_it_agrees_with_numpy(seed, kinds):
     case = random_gather(seed, style, ID_TYPES[seed // 2 % 3], table_type)
     for session in sessions(case.model([13, 17, 18, OPSETS[-1], 21][seed % 5])):
         case.check(session.run(None, case.feeds)[0])
+
+
+def test_no_branch_holds_what_some_onnxruntime_fails_to_fold():
+    (function,) = ir.from_proto(random_gather(0, "offsets").model()).functions.values()
+    constants = set()
+    for node in ir.traversal.RecursiveGraphIterator(function):
+        if node.op_type not in ("If", "Loop") and constants.issuperset(node.inputs):
+            constants.update(node.outputs)
+        if node.op_type == "If" or node.outputs[0] in constants:
+            assert node.graph is function.graph, node.name
 
 
 def test_one_function_serves_nodes_of_every_type():

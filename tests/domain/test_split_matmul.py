@@ -7,7 +7,7 @@ from fused import MatMul, random_matmul
 from graphs import OPSETS, noise, ops, stock_session
 
 import splitv_onnx as sv
-from splitv_onnx.domain.split_matmul import Layer
+from splitv_onnx.domain.split_matmul import Layer, pays
 from splitv_onnx.domain.split_matmul_body import Activation
 
 LEADING = [(5,), (), (2, 3), (0,), (3, 0), (1,), (2, 1, 2), (7,)]
@@ -44,3 +44,8 @@ def test_weights_of_another_size_are_refused_by_name():
     next(a for a in model.graph.node[0].attribute if a.name == "depths").ints[:] = [1]
     with pytest.raises(sv.ModelError, match="'fused/SplitMatMul': weights must be a vector of 3"):
         sv.convert(model, "standard")
+
+
+def test_it_pays_for_several_small_layers_of_like_size():
+    assert pays([(1 + i % 16, 8) for i in range(300)])
+    assert not any(map(pays, [[], [(8, 8)], [(512, 512)] * 2, [(256, 256), *[(1, 1)] * 300]]))

@@ -4,9 +4,14 @@ import concurrent.futures
 import re
 
 import numpy as np
+import onnx
+import onnx_ir as ir
 import pytest
-from fused import ID_TYPES, TABLE_TYPES, Gather, kernel_session, random_gather
+from fused import ID_TYPES, TABLE_TYPES, Gather, build, kernel_session, random_gather
+from graphs import stock_session
 
+import splitv_onnx as sv
+from splitv_onnx.domain import split_gather
 from splitv_onnx.domain.split_gather import Lookup
 
 WIDTHS = [*range(1, 11), 15, 16, 17, 24, 31, 32, 33, 70]
@@ -108,3 +113,27 @@ def test_the_output_has_its_shape_at_load(library):
     model = Gather(np.zeros((1, 2), int), TABLE, TWO_TABLES).model(function=False)
     model.graph.output[0].type.tensor_type.ClearField("shape")
     assert kernel_session(model, library).get_outputs()[0].shape == ["ids_0", 4]
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_mapped_table_of_over_2_to_the_32_elements(library, tmp_path, length):
+    size, last_row = 2**32 + 32, list(range(1, 17))
+    with (tmp_path / "table").open("wb") as file:  # Sparse, so that it takes no room.
+        file.seek(size - 16)
+        file.write(bytes(last_row))
+    fields = [Lookup(0, 0, size // 16, 16, length), Lookup(2, size - 32, 2, 16)]
+    table = ir.ExternalTensor(
+        "table", 0, size, ir.DataType.UINT8, shape=ir.Shape([size]), name="t", base_dir=tmp_path
+    )
+    feeds = {"ids": np.array([[size // 16 - 1, 0, 1], [-1, 2**27, -1]] * 5)}
+    model = build(feeds, lambda b, ids: [split_gather.write(b, ids, b.stored(table), fields)])
+    onnx.save(model, tmp_path / "model.onnx")
+    for session in sv.session(tmp_path / "model.onnx"), stock_session(tmp_path / "model.onnx"):
+        assert session.run(None, feeds)[0].tolist() == [last_row * 2] * 10
+
+
+def test_a_table_large_enough_for_huge_pages_and_prefetching(library):
+    rng = np.random.default_rng(0)
+    ids, table = rng.integers(-(2**18), 2**18, (99, 3)), rng.random(2**22, np.float32)
+    case = Gather(ids, table, [Lookup(0, 0, 2**18, 16), Lookup(1, 0, 2**18, 16, length=2)])
+    case.check(run(case, library))
