@@ -13,7 +13,7 @@ export, Spec = sv.converters.tensorflow.export, tf.TensorSpec
 # A skipped check is a warning, and must not pass for a check.
 pytestmark = pytest.mark.filterwarnings("error:the model:splitv_onnx.errors.SplitVWarning")
 
-TARGETS = ["auto", "standard", "custom"]
+TARGETS = ["auto", "standard", "portable", "custom"]
 
 
 def with_rest(x):
@@ -53,7 +53,7 @@ def test_rest_of_a_dynamic_axis(target, opset):
     model = export(with_rest, Spec([2, None]), target=target, opset=opset)
     onnx.checker.check_model(model, full_check=True)
     assert {entry.domain: entry.version for entry in model.opset_import}[""] == (opset or 18)
-    assert (op_types(model) == ["SplitV"]) == (target != "standard")
+    assert (op_types(model) == ["SplitV"]) == (target in ("auto", "custom"))
     for width in (3, 6, 11):
         assert_pieces(model, numbers(2, width), [1, width - 2])
 

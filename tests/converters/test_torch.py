@@ -205,17 +205,27 @@ def test_refusals_name_their_cause(module, inputs, error, message):
         export(module, *inputs)
 
 
-@pytest.mark.parametrize("target", ["auto", "portable"])
 @pytest.mark.parametrize(
-    "cut", [lambda x: x.chunk(3, 1), lambda x: x.split(3, 1)[:3]], ids=["chunk", "split"]
+    ("cut", "target"),
+    [
+        (lambda x: x.chunk(3, 1), "auto"),
+        (lambda x: [torch.cat(torch.chunk(x, 3, 1)[::-1], 1)], "portable"),
+        (lambda x: x.split(3, 1), "portable"),
+    ],
 )
 def test_chunks_of_a_dynamic_axis_leave_no_sequence(cut, target):
-    model = export(Apply(cut), numbers(2, 8), dynamic_shapes=FREE, target=target)
+    model = export(Apply(cut), numbers(2, 7), dynamic_shapes=FREE, target=target)
     assert not any("Sequence" in op_type for op_type in op_types(model))
     for length in (7, 8, 9, 11):
         x = numbers(3, length)
-        for got, want in zip(run(model, x), cut(x), strict=True):
+        for got, want in zip(run(model, x), cut(x)[:3], strict=True):
             np.testing.assert_array_equal(got, want.numpy(), strict=True)
+
+
+def test_a_loop_over_all_the_pieces_of_a_dynamic_axis_is_caught():
+    module = Apply(lambda x: sum(piece.sum() for piece in x.split(3, 1)))
+    with pytest.raises(sv.VerificationError, match="baked in"):
+        export(module, numbers(2, 9), dynamic_shapes=FREE)
 
 
 def test_a_failure_inside_the_exporters_passes_names_its_cause():

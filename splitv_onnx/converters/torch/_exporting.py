@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -58,11 +59,24 @@ def _cause(error: BaseException) -> str:
     )
 
 
+class _PieceCounter(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts: list[int] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func in (torch.split, torch.chunk, torch.Tensor.split, torch.Tensor.chunk):
+            self.counts.append(len(result))
+        return result
+
+
 class Call:
     def __init__(self, module: Any, inputs: Sequence[Any]) -> None:
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"module must be a torch.nn.Module, got {type(module).__name__}")
         self._module = module
+        self._first_run: tuple[list[int], int] | None = None
         self._leaves, self._structure = pytree.tree_flatten(tuple(inputs))
         self._tensors = [leaf for leaf in self._leaves if isinstance(leaf, torch.Tensor)]
         if not self._tensors:
@@ -104,9 +118,17 @@ class Call:
 
     def run(self, feeds: Feeds) -> list[Array]:
         tensors = list(map(_tensor, feeds.values(), self._tensors))
-        with self._evaluating(), torch.no_grad():
+        with self._evaluating(), torch.no_grad(), _PieceCounter() as counter:
             result = self._module(*self._arguments(tensors))
-        return [_array(leaf) for leaf in pytree.tree_leaves(result) if leaf is not None]
+        outputs = [_array(leaf) for leaf in pytree.tree_leaves(result) if leaf is not None]
+        self._first_run = self._first_run or (counter.counts, len(outputs))
+        # An export reads as many pieces as the example has, and has as many outputs. With more
+        # pieces and the same outputs it may be silently wrong, so that is still compared.
+        counts, output_count = self._first_run
+        has_fewer = any(map(operator.lt, counter.counts, counts))
+        if has_fewer or (counter.counts != counts and len(outputs) != output_count):
+            raise ValueError("split or chunk gives another number of pieces than on the example")
+        return outputs
 
     def _arguments(self, tensors: Sequence[Any]) -> Any:
         remaining = iter(tensors)
