@@ -3,6 +3,7 @@
 import contextlib
 import gc
 
+import numpy as np
 import pytest
 
 ms = pytest.importorskip("mindspore")
@@ -18,9 +19,25 @@ class Apply(ms.nn.Cell):
         return self.function(x, *self.arguments)
 
 
-def run_eagerly(net, x):
+def run_eagerly(net, *inputs):
     """Under numpy 2, the first eager call into some of MindSpore's libraries fails, once each."""
     for _ in range(3):
         with contextlib.suppress(SystemError):
-            return net(ms.Tensor(x))
-    return net(ms.Tensor(x))
+            return net(*map(ms.Tensor, inputs))
+    return net(*map(ms.Tensor, inputs))
+
+
+def randomized(net):
+    """Give a net random weights and statistics, since zeros and ones hide mistakes."""
+    generator = np.random.default_rng(0)
+    for name, weight in net.parameters_and_names():
+        if weight.dtype == ms.float32:
+            low = 0.5 if "var" in name else -0.5
+            weight.set_data(ms.Tensor(generator.uniform(low, low + 1, weight.shape), ms.float32))
+    return net
+
+
+def leaves(value):
+    if isinstance(value, tuple | list):
+        return [leaf for item in value for leaf in leaves(item)]
+    return [np.asarray(value.asnumpy() if isinstance(value, ms.Tensor) else value)]

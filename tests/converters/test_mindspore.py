@@ -301,12 +301,6 @@ def writes_to_a_view(x):
     return y
 
 
-def loops_on_data(x):
-    while x.sum() < 100:
-        x = x * 2
-    return x
-
-
 def uses_pooling_indices(x):
     return ops.max_pool2d(x[None, None], 2, return_indices=True)[1] + 1
 
@@ -318,7 +312,6 @@ def uses_pooling_indices(x):
         (mint_piece_length, FREE, "take that axis out of dynamic_axes"),
         (unknown_operator, None, "Lgamma at .* cannot export this operator"),
         (writes_to_a_view, None, r"write `x = x \+ y`"),
-        (loops_on_data, None, "loop that MindSpore did not unroll"),
         (uses_pooling_indices, None, "result 1 of MaxPoolWithArgmaxV2"),
     ],
 )
@@ -333,6 +326,7 @@ def test_refusals_name_their_cause(function, axes, message):
         ((), {}, "give an example"),
         ((X, X), {}, r"2 inputs do not fit construct\(x\)"),
         ((3,), {}, "must be a Tensor or a numpy array"),
+        (({1, 2},), {}, "input 'x' must be a Tensor.*got set"),
         ((unknown(None, 6),), {}, "holds no data"),
         ((X,), {"dynamic_axes": {"y": [0]}}, "names 'y', but the inputs are x"),
         ((X,), {"dynamic_axes": {"x": [2]}}, r"axes in \[-2, 2\)"),

@@ -5,7 +5,7 @@
 
 import numpy as np
 import pytest
-from converters.mindspore_nets import Apply, ms, run_eagerly
+from converters.mindspore_nets import Apply, leaves, ms, randomized, run_eagerly
 
 import splitv_onnx as sv
 
@@ -21,22 +21,10 @@ class Each(nn.Cell):
     def __init__(self, *layers):
         super().__init__()
         self.layers = nn.CellList(list(layers))
-        generator = np.random.default_rng(0)
-        for name, weight in self.parameters_and_names():
-            if weight.dtype == ms.float32:
-                low = 0.5 if "var" in name else -0.5
-                weight.set_data(
-                    ms.Tensor(generator.uniform(low, low + 1, weight.shape), ms.float32)
-                )
+        randomized(self)
 
     def construct(self, x):
         return [layer(x) for layer in self.layers]
-
-
-def leaves(value):
-    if isinstance(value, tuple | list):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [np.asarray(value.asnumpy() if isinstance(value, ms.Tensor) else value)]
 
 
 def assert_exports(net, shape=IMAGE, other_shape=None, free_axes=FREE_AXES, oracle=None):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +127,43 @@ def test_an_unknown_operator_is_named(convert):
         convert(saved_net(op_type="Igamma"))
 
 
+@pytest.mark.parametrize(
+    ("op_type", "attributes", "message"),
+    [
+        ("ReLU", {"slope": 2}, "the attribute slope=2"),
+        ("Log", {"base": 2}, "the attribute base=2"),
+        ("MaxPool", {"kernel_size": 1, "strides": 1, "pad_mode": 7}, "pad_mode=7"),
+        ("MaxPool", {"kernel_size": 1, "strides": 1, "pad_mode": 1, "format": 1}, "the layout 1"),
+        ("MaxPool", {"kernel_size": 1}, "this release's form of the operator.*strides"),
+    ],
+)
+def test_what_a_rule_does_not_declare_is_refused(convert, op_type, attributes, message):
+    model = saved_net(dims=(1, 6, 1, 1), op_type=op_type)
+    del model.graph.node[0].input[1]
+    for name, value in attributes.items():
+        model.primitives[0].attribute.add(name=name, type=Kind.INT64, i=value)
+    with pytest.raises(sv.ModelError, match=f"{op_type} at 'y': cannot export {message}"):
+        convert(model)
+
+
+def test_a_length_that_only_the_file_claims_fixes_the_axis(convert):
+    model = saved_net(dims=(-1, 6))
+    model.graph.node[0].attribute[0].tensors[0].dims[0] = 2
+    with pytest.warns(sv.SplitVWarning, match="'x_0' is not dynamic, but fixed at 2"):
+        converted = convert(model)
+    assert converted.graph.input[0].type.tensor_type.shape.dim[0].dim_value == 2
+    assert_computes_the_net(converted)
+
+
+def test_a_file_that_names_its_operators_inline_is_too_old(convert):
+    model = saved_net()
+    model.version = "1.5.0"
+    del model.primitives[:]
+    model.graph.node[0].op_type = "Mul"
+    with pytest.raises(sv.ModelError, match=r"MindSpore 1\.5\.0, and the oldest .* is 2\.0"):
+        convert(model)
+
+
 def test_a_result_is_held_to_the_recorded_shape(convert):
     model = saved_net()
     model.graph.node[0].attribute[0].tensors[0].dims[0] = 3
@@ -195,3 +233,18 @@ def test_files_written_by_mindspore(name, target):
     assert len(outputs) == len(data) - 1
     for index, output in enumerate(outputs):
         np.testing.assert_allclose(output, data[f"out0_{index}"], atol=1e-5)
+
+
+SAVED = sorted(Path(__file__).parent.glob("mindspore_2_0/*.mindir"))
+
+
+@pytest.mark.parametrize(
+    "path", SAVED + sorted(SHARED.glob("cases/mindir/*.mindir")), ids=lambda p: p.stem
+)
+def test_files_give_what_mindspore_gave(path):
+    session, data = sv.session(from_mindir(path, verify=False)), np.load(path.with_suffix(".npz"))
+    for run in sorted({name[2] for name in data if name.startswith("in")}):
+        feeds = {name[4:]: data[name] for name in data if name.startswith(f"in{run}_")}
+        expected = [data[name] for name in data if name.startswith(f"out{run}_")]
+        for got, want in zip(session.run(None, feeds), expected, strict=True):
+            np.testing.assert_allclose(got, want, 1e-4, 1e-5, strict=True)

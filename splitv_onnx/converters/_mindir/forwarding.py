@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from splitv_onnx.converters._mindir import branches
-from splitv_onnx.converters._mindir.builder import Builder, Tensor
+from splitv_onnx.converters._mindir import branches, functions
+from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.reader import MONAD
-from splitv_onnx.errors import SplitVWarning
+from splitv_onnx.converters._mindir.tensors import INT64, Tensor, known
 
-
-class ShapeOfLostRank(tuple[Any, ...]):
-    """A shape whose length MindSpore did not know. It may save a negative index into one as 0."""
+GETTERS = ("TupleGetItem", "RealTupleGetItem", "list_getitem", "ListGetItem")
 
 
 def _load(_: Builder, value: Any, *__: Any) -> Any:
@@ -23,34 +19,47 @@ def _load(_: Builder, value: Any, *__: Any) -> Any:
     return dataclasses.replace(value) if isinstance(value, Tensor) else value
 
 
-def _item(builder: Builder, sequence: Sequence[Any], index: Any) -> Any:
-    if isinstance(index, Tensor):
-        return builder.op("Gather", builder.vector(sequence), index)
-    if isinstance(sequence, ShapeOfLostRank) and index == 0 and len(sequence) > 1:
-        if builder.scope.endswith("-Dense/"):  # That layer asks for the last length alone.
-            return sequence[-1]
-        warnings.warn(
-            f"{builder.scope or 'the net'} reads shape[0] of a tensor whose rank the file lost, "
-            "and MindSpore sometimes saves a negative index there as 0. If the net wrote "
-            "shape[-1], the file is wrong: export the live net, or save it with static shapes",
-            SplitVWarning,
-            stacklevel=1,
-        )
-    return sequence[index]
+def _item(builder: Builder, sequence: Tensor | Sequence[Any], index: Any) -> Any:
+    if isinstance(sequence, Tensor):
+        return builder.op("Gather", sequence, builder.cast(index, INT64))
+    if not isinstance(index, Tensor) or index.data is not None:
+        return sequence[known(index, "an index")]
+    first = next((x for x in sequence if not isinstance(x, int)), 0)
+    items = [branches.as_tensor(builder, x, first) for x in sequence]
+    rows = [builder.op("Unsqueeze", x, builder.vector([0])) for x in items]
+    return builder.op("Gather", builder.op("Concat", *rows, axis=0), builder.cast(index, INT64))
+
+
+def _with_item(_: Builder, sequence: Sequence[Any], index: Any, value: Any) -> tuple[Any, ...]:
+    items = list(sequence)
+    items[known(index, "an index")] = value
+    return tuple(items)
+
+
+def _pick_function(builder: Builder, index: Tensor, options: Sequence[Any]) -> Any:
+    position = builder.op("Mod", index, builder.cast(len(options), index.dtype))
+    chosen = options[-1]
+    for k, option in enumerate(options[:-1]):
+        is_it = builder.op("Equal", position, builder.cast(k, index.dtype))
+        chosen = functions.choose(is_it, option, chosen)
+    return chosen
 
 
 def _raise(_: Builder, *__: Any) -> Any:
-    raise branches.RaisesError
+    raise branches.DeadEndError
 
 
 PRIMITIVES: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("MakeTuple", "make_list", "MakeList"), lambda _, *items: items),
-    **dict.fromkeys(("TupleGetItem", "list_getitem", "ListGetItem"), _item),
-    **dict.fromkeys(("Depend", "StopGradient", "mutable"), lambda _, value, *__: value),
+    **dict.fromkeys(("MakeTuple", "RealMakeTuple", "make_list", "MakeList"), lambda _, *xs: xs),
+    **dict.fromkeys(GETTERS, _item),
+    **dict.fromkeys(("tuple_setitem", "list_setitem"), _with_item),
+    **dict.fromkeys(("Depend", "StopGradient", "stop_gradient", "mutable"), lambda _, x, *__: x),
     **dict.fromkeys(("UpdateState", "Print"), lambda *_: MONAD),
     "JoinedStr": lambda *_: "",
+    "ListAppend": lambda _, items, item: (*items, item),
     "Load": _load,
-    "Partial": lambda _, function, *bound: functools.partial(function, *bound),
-    "Switch": branches.switch,
+    "Partial": lambda _, function, *bound: functions.bind(function, *bound),
+    "Switch": lambda _, *arguments: functions.choose(*arguments),
+    "switch_layer": _pick_function,
     "raise": _raise,
 }

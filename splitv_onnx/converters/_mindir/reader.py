@@ -63,7 +63,18 @@ def load(path: Path) -> Saved:
         )
     if model.HasField("little_endian") and not model.little_endian:
         raise ModelError(f"{path} was saved on a big-endian machine, which is not supported")
+    if not model.primitives and any(_is_inline(node) for node in model.graph.node):
+        raise ModelError(
+            f"{path} was saved by MindSpore {model.version or '1.x'}, and the oldest "
+            "release whose files convert is 2.0: load the net's checkpoint in a newer MindSpore, "
+            "and export it there"
+        )
     return Saved(model, path)
+
+
+def _is_inline(node: Message) -> bool:
+    """Before there was a table of primitives, each node named its own."""
+    return bool(node.op_type != "Constant" and not node.op_type.startswith(schema.REFERENCE))
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ Message: TypeAlias = Any
 # Per message, each field's number and type. A star marks a repeated field.
 _MESSAGES = {
     "Model": {
+        "version": (5, "string"),
         "graph": (7, "Graph"),
         "functions": (8, "*Graph"),
         "little_endian": (10, "bool"),

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import IdentityEliminationPass, RemoveUnusedNodesPass
+from onnx_ir.passes.common import (
+    CommonSubexpressionEliminationPass,
+    IdentityEliminationPass,
+    RemoveUnusedNodesPass,
+)
 
 from splitv_onnx.converters._inputs import Input
-from splitv_onnx.converters._mindir import branches, reader, rules
-from splitv_onnx.converters._mindir.builder import OPSET, Builder, Tensor
+from splitv_onnx.converters._mindir import branches, outputs, reader
+from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.interpreter import Interpreter
 from splitv_onnx.converters._mindir.reader import Saved
 from splitv_onnx.converters._mindir.schema import DYNAMIC, Message
+from splitv_onnx.converters._mindir.tensors import Tensor
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION
 from splitv_onnx.spec import Shape
-
-_IR_VERSION = 7
 
 
 def declared_inputs(saved: Saved, shapes: Mapping[str, Shape]) -> list[Input]:
@@ -55,62 +60,103 @@ def _declared(name: str, value: Message, given: Shape | None) -> Input:
     return Input(name, recorded.dtype, shape)
 
 
+@dataclasses.dataclass(frozen=True)
+class Translated:
+    """A model in which each split is a bare SplitV node, and what its user must be warned of."""
+
+    model: onnx.ModelProto
+    cautions: list[str]
+
+
 def translate(
-    saved: Saved, inputs: Sequence[Input], output_names: Sequence[str] | None = None
-) -> onnx.ModelProto:
-    """Give a model in which each split is a bare SplitV node."""
+    saved: Saved,
+    inputs: Sequence[Input],
+    output_names: Sequence[str] | None = None,
+    example_lengths: Mapping[str, int] | None = None,
+) -> Translated:
+    """An axis that the net works with at one length only is fixed, at the example's if given."""
+    inputs = [_named(declared) for declared in inputs]
+    builder, results = _follow(saved, inputs, output_names or ())
+    if not (pins := builder.block.pins):
+        for axis in builder.squeezed_axes:
+            with contextlib.suppress(ModelError):  # Then the net does not run at length 1.
+                _, at_one = _follow(saved, _fixed(inputs, {axis: 1}), ())
+                results = [
+                    outputs.squeezed_like(*pair, axis) for pair in zip(results, at_one, strict=True)
+                ]
+        infos = [onnx.helper.make_tensor_value_info(x.name, x.dtype, x.shape) for x in inputs]
+        model = _model(builder, infos, outputs.write(builder, results, output_names))
+        return Translated(model, list(builder.cautions.values()))
+    lengths = {
+        name: (example_lengths or {}).get(name, length) for name, (length, _) in pins.items()
+    }
+    again = translate(saved, _fixed(inputs, lengths), output_names, example_lengths)
+    cautions = [
+        f"the axis {name!r} is not dynamic, but fixed at {lengths[name]}, since {place} has a "
+        "length baked in. To free it, take that length from `x.shape` in the net"
+        for name, (_, place) in pins.items()
+    ]
+    return Translated(again.model, cautions + again.cautions)
+
+
+def _named(declared: Input) -> Input:
+    shape = [f"{declared.name}_{k}" if dim is None else dim for k, dim in enumerate(declared.shape)]
+    return dataclasses.replace(declared, shape=tuple(shape))
+
+
+def _fixed(inputs: Sequence[Input], lengths: Mapping[Any, int]) -> list[Input]:
+    return [
+        dataclasses.replace(x, shape=tuple(lengths.get(dim, dim) for dim in x.shape))
+        for x in inputs
+    ]
+
+
+def _follow(
+    saved: Saved, inputs: Sequence[Input], taken: Sequence[str]
+) -> tuple[Builder, list[outputs.Result]]:
     builder = Builder()
-    arguments = [_argument(builder, declared) for declared in inputs]
-    input_infos = [argument.info() for argument in arguments]
-    for name in output_names or ():
+    arguments = [
+        Tensor(builder.new_name(x.name), x.dtype, tuple(dim or 0 for dim in x.shape))
+        for x in inputs
+    ]
+    for name in taken:
         builder.new_name(name)
     try:
-        result = Interpreter(saved, builder).call(saved.model.graph, *arguments)
-    except branches.RaisesError:
+        return builder, outputs.results(builder, Interpreter(saved, builder).run(arguments))
+    except branches.DeadEndError:
         raise ModelError("the net raises an exception on inputs of these shapes") from None
-    outputs = _outputs(builder, result, output_names)
-    graph = onnx.helper.make_graph(builder.nodes, "net", input_infos, outputs)
+
+
+def _model(
+    builder: Builder, inputs: Sequence[onnx.ValueInfoProto], results: Sequence[onnx.ValueInfoProto]
+) -> onnx.ModelProto:
+    graph = onnx.helper.make_graph(builder.block.nodes, "net", inputs, results)
     # ONNX's inference alone loses the static lengths after a Reshape to a run-time shape.
-    made = (name for node in builder.nodes for name in node.output)
+    made = (name for node in builder.block.nodes for name in node.output)
     graph.value_info.extend(builder.value_info[name] for name in made if name in builder.value_info)
+    # Folding leaves many steps of each weight behind, so only the survivors get their data.
+    for name, data in builder.constants.items():
+        dtype = onnx.helper.np_dtype_to_tensor_dtype(data.dtype)
+        graph.initializer.add(name=name, data_type=dtype, dims=data.shape, doc_string=name)
     imports = [
-        onnx.helper.make_opsetid("", OPSET),
+        onnx.helper.make_opsetid("", builder.opset),
         onnx.helper.make_opsetid(DOMAIN, DOMAIN_VERSION),
     ]
-    model = onnx.helper.make_model(
-        graph, opset_imports=imports, ir_version=_IR_VERSION, producer_name="splitv-onnx"
+    version = onnx.helper.find_min_ir_version_for(imports[:1])
+    model = _tidy(
+        onnx.helper.make_model(
+            graph, opset_imports=imports, ir_version=version, producer_name="splitv-onnx"
+        )
     )
-    for name, data in builder.constants.items():
-        model.graph.initializer.add().CopyFrom(onnx.numpy_helper.from_array(data, name))
-    return _tidy(model)
-
-
-def _argument(builder: Builder, declared: Input) -> Tensor:
-    shape = tuple(
-        f"{declared.name}_{axis}" if dim is None else dim for axis, dim in enumerate(declared.shape)
-    )
-    return Tensor(builder.new_name(declared.name), declared.dtype, shape)
-
-
-def _outputs(
-    builder: Builder, result: object, names: Sequence[str] | None
-) -> list[onnx.ValueInfoProto]:
-    values = list(branches.flatten(result))
-    if not values or not all(isinstance(x, Tensor | float | int | rules.Absent) for x in values):
-        raise ModelError("the net must return tensors or numbers, alone or in tuples and lists")
-    rules.check_present(values)
-    if names is None:
-        names = [builder.new_name(f"output_{index}") for index in range(len(values))]
-    if len(names) != len(values):
-        raise UsageError(f"output_names has {len(names)} names, but the net returns {len(values)}")
-    tensors = [x if isinstance(x, Tensor) else builder.constant(x) for x in values]
-    for tensor, name in zip(tensors, names, strict=True):
-        builder.add_node("Identity", [tensor], 0).output.append(name)
-    return [dataclasses.replace(x, name=n).info() for x, n in zip(tensors, names, strict=True)]
+    for weight in model.graph.initializer:  # It may have an output's name by now.
+        data = builder.constants[weight.doc_string]
+        weight.CopyFrom(onnx.numpy_helper.from_array(data, weight.name))
+    return model
 
 
 def _tidy(proto: onnx.ModelProto) -> onnx.ModelProto:
     """Drop what nothing reads, such as lengths that were asked for only to be checked."""
     model = ir.from_proto(proto)
-    ir.passes.Sequential(RemoveUnusedNodesPass(), IdentityEliminationPass())(model)
+    steps = RemoveUnusedNodesPass(), CommonSubexpressionEliminationPass(), IdentityEliminationPass()
+    ir.passes.Sequential(*steps)(model)
     return ir.to_proto(model)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import inspect
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,25 @@ import onnx
 from splitv_onnx import files
 from splitv_onnx.conversion import convert
 from splitv_onnx.converters import _checking, _extras
+from splitv_onnx.converters._inputs import Input
 from splitv_onnx.converters._mindir import reader, translation
+from splitv_onnx.converters._mindir.refusals import RefusedError
 from splitv_onnx.converters.mindspore import _arguments
-from splitv_onnx.errors import SplitVWarning
+from splitv_onnx.errors import ModelError, SplitVWarning
 from splitv_onnx.spec import Dim, as_shape
 
 __all__ = ["export", "from_mindir"]
+
+_NO_CURE = "Static shapes would not be enough"
+_LIVE_CURE = (
+    "The net does export with static shapes. If it needs the length of a dynamic axis in Python, "
+    "as a split into pieces of one size or a `for` over the axis does, take that axis out of "
+    "dynamic_axes"
+)
+_FILE_CURE = (
+    "Only the dynamic axes are in the way: fix them with --shape or `shapes`, or save the net "
+    "with static shapes"
+)
 
 
 def export(
@@ -33,8 +47,10 @@ def export(
     dynamic_axes: _arguments.DynamicAxes | None = None,
     verify: bool = True,
 ) -> onnx.ModelProto:
-    """Export a Cell in evaluation mode, given example tensors or arrays as `inputs`.
+    """Export a Cell in evaluation mode, given an example of each argument of `construct`.
 
+    Tensors and arrays become the model's inputs, also from inside lists, tuples and dicts.
+    Numbers, strings and None are fixed in the model. The keys of a returned dict name the outputs.
     Inputs are named after the parameters of `construct` unless `input_names` is given.
     `dynamic_axes` maps an input's name to its free axes, as `{"x": {0: "batch"}}` or `{"x": [0]}`.
     With `verify`, the model is compared with MindSpore on the example and at a second shape.
@@ -42,14 +58,33 @@ def export(
     with _extras.importing("mindspore"):
         from splitv_onnx.converters.mindspore import _running, _saving
 
-    example = _arguments.example_feeds(net, inputs, input_names)
-    declared = _arguments.declare(example, dynamic_axes or {})
-    _arguments.check_output_names(output_names, example)
-    with _saving.saved_for_translation(net, declared) as saved:
-        raw = translation.translate(saved, declared, output_names)
-    model = convert(raw, target=target, opset=opset)
+    call = _arguments.Call(net, inputs, input_names)
+    declared = _arguments.declare(call.example, dynamic_axes or {})
+    _arguments.check_output_names(output_names, call.example)
+    lengths = {
+        dim: length
+        for x in declared
+        for dim, length in zip(x.shape, call.example[x.name].shape, strict=True)
+        if isinstance(dim, str)
+    }
+
+    def translate(inputs: Sequence[Input]) -> translation.Translated:
+        with _saving.saved_for_translation(call, inputs) as saved:
+            return translation.translate(saved, inputs, output_names, lengths)
+
+    try:
+        translated = translate(declared)
+    except ModelError as error:
+        if not lengths:
+            raise
+        try:
+            translate(_arguments.declare(call.example, {}))
+        except ModelError:
+            raise ModelError(f"{error}\n{_NO_CURE}") from error
+        raise ModelError(f"{error}\n{_LIVE_CURE}") from error
+    model = _finished(translated, target, opset)
     if verify:
-        _checking.check(model, example, lambda feeds: _running.run_net(net, feeds), "MindSpore")
+        _checking.check(model, call.example, lambda x: _running.run_net(call, x), "MindSpore")
     if path is not None:
         files.save(model, path)
     return model
@@ -72,8 +107,15 @@ def from_mindir(
     saved = reader.load(Path(path))
     given = {name: as_shape(shape) for name, shape in (shapes or {}).items()}
     with reader.reporting_damage(saved):
-        raw = translation.translate(saved, translation.declared_inputs(saved, given))
-    model = convert(raw, target=target, opset=opset)
+        declared = translation.declared_inputs(saved, given)
+        try:
+            translated = translation.translate(saved, declared)
+        except RefusedError as error:
+            if all(isinstance(dim, int) for x in declared for dim in x.shape):
+                raise
+            cure = _FILE_CURE if error.is_for_dynamic_axes else _NO_CURE
+            raise ModelError(f"{error}\n{cure}") from error
+    model = _finished(translated, target, opset)
     if verify and importlib.util.find_spec("mindspore") is None:
         warnings.warn(
             "the model's shapes were checked against the file, but not its values, which needs "
@@ -86,4 +128,15 @@ def from_mindir(
             from splitv_onnx.converters.mindspore import _running
 
         _checking.check(model, {}, lambda feeds: _running.run_saved(saved, feeds), "MindSpore")
+    return model
+
+
+def _finished(
+    translated: translation.Translated, target: str, opset: int | None
+) -> onnx.ModelProto:
+    model = convert(translated.model, target=target, opset=opset)
+    caller = inspect.stack(0)[2]
+    for text in translated.cautions:
+        # With no registry, Python does not hide a warning that it has shown for an earlier model.
+        warnings.warn_explicit(text, SplitVWarning, caller.filename, caller.lineno)
     return model

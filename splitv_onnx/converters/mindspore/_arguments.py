@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -17,17 +18,50 @@ from splitv_onnx.spec import Dim
 DynamicAxes: TypeAlias = Mapping[str, Mapping[int, str] | Sequence[int]]
 
 
-def example_feeds(net: Any, inputs: Sequence[Any], names: Sequence[str] | None) -> Feeds:
-    if not callable(getattr(net, "construct", None)) or isinstance(net, type):
-        raise UsageError(f"net must be an instance of mindspore.nn.Cell, got {type(net).__name__}")
-    if not inputs:
-        raise UsageError("give an example of each of the net's inputs: export(net, x, ...)")
-    if names is None:
-        names = _parameter_names(net, len(inputs))
-    _check_names(names, "input_names")
-    if len(names) != len(inputs):
-        raise UsageError(f"input_names has {len(names)} names, but there are {len(inputs)} inputs")
-    return {name: _array(name, value) for name, value in zip(names, inputs, strict=True)}
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """Stands for the model's input of this number."""
+
+    index: int
+
+
+class Call:
+    """A net and its arguments. `template` holds a Slot for each tensor of `example`."""
+
+    def __init__(self, net: Any, arguments: Sequence[Any], names: Sequence[str] | None) -> None:
+        if not callable(getattr(net, "construct", None)) or isinstance(net, type):
+            kind = type(net).__name__
+            raise UsageError(f"net must be an instance of mindspore.nn.Cell, got {kind}")
+        found: list[tuple[str, Array]] = []
+        own = _parameter_names(net, len(arguments)) if arguments else []
+        self.net = net
+        self.template = tuple(_slotted(*pair, found) for pair in zip(own, arguments, strict=True))
+        if not found:
+            raise UsageError(
+                "give an example of each of the net's inputs, as in export(net, x): at least one "
+                "must be a Tensor or a numpy array"
+            )
+        names = [name for name, _ in found] if names is None else names
+        _check_names(names, "input_names")
+        if len(names) != len(found):
+            raise UsageError(
+                f"input_names has {len(names)} names, but there are {len(found)} inputs"
+            )
+        self.example: Feeds = {name: x for name, (_, x) in zip(names, found, strict=True)}
+
+
+def _slotted(name: str, value: Any, found: list[tuple[str, Array]]) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, dict):
+        return {key: _slotted(f"{name}_{key}", item, found) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_slotted(f"{name}_{index}", item, found) for index, item in enumerate(value)]
+        return items if isinstance(value, list) else tuple(items)
+    found.append((name, _array(name, value)))
+    return Slot(len(found) - 1)
 
 
 def check_output_names(names: Sequence[str] | None, inputs: Collection[str]) -> None:
@@ -61,8 +95,9 @@ def _array(name: str, value: Any) -> Array:
         return value
     if not hasattr(value, "asnumpy"):
         raise UsageError(
-            f"input {name!r} must be a Tensor or a numpy array, got {type(value).__name__}: "
-            "keep other arguments as attributes of the Cell"
+            f"input {name!r} must be a Tensor or a numpy array, a number, a string, None, or a "
+            f"list, tuple or dict of these, got {type(value).__name__}: keep other arguments as "
+            "attributes of the Cell"
         )
     if any(length is None or length < 0 for length in value.shape):
         raise UsageError(

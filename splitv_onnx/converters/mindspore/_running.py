@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 from pathlib import Path
-from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -17,18 +16,18 @@ from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.converters._mindir import branches, reader, schema
 from splitv_onnx.converters._mindir.reader import Saved
 from splitv_onnx.converters._mindir.schema import REFERENCE, Kind, Message
-from splitv_onnx.converters.mindspore import _saving, _scratch
+from splitv_onnx.converters.mindspore import _saving, _scratch, _wrapping
+from splitv_onnx.converters.mindspore._arguments import Call
 
 # Older releases saved these for `mint`. Only their successors, the views, run on a CPU.
 _SPLITS_WITHOUT_KERNEL = ("Chunk", "SplitTensor", "SplitWithSize")
 
 
-def run_net(net: Any, feeds: Feeds) -> list[Array]:
+def run_net(call: Call, feeds: Feeds) -> list[Array]:
     """Compile for these very shapes, with no stand-in, so that the answer owes nothing to ours."""
     with _scratch.folder() as folder:
-        return _run(
-            _saving.save(net, [ms.Tensor(x) for x in feeds.values()], folder), feeds, folder
-        )
+        inputs = [ms.Tensor(x) for x in feeds.values()]
+        return _run(_saving.save(_wrapping.Flat(call), inputs, folder), feeds, folder)
 
 
 def run_saved(saved: Saved, feeds: Feeds) -> list[Array]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,39 +16,32 @@ import onnx
 from splitv_onnx.converters._inputs import Input
 from splitv_onnx.converters._mindir import reader
 from splitv_onnx.converters._mindir.reader import Saved
-from splitv_onnx.converters.mindspore import _scratch, _stand_ins
+from splitv_onnx.converters.mindspore import _scratch, _stand_ins, _wrapping
+from splitv_onnx.converters.mindspore._arguments import Call
 from splitv_onnx.errors import ModelError
 
 _CALL_STACK = "-" * 20  # Parts MindSpore's message from its C++ and Python call stacks.
+_FRAME = re.compile(r"^# \d+ In file (.+?):(\d+).*\n(.*)", re.MULTILINE)
+_LIBRARIES = tuple(str(Path(path).parent) + os.sep for path in (ms.__file__, __file__))
 
 
-class _Fresh(ms.nn.Cell):  # type: ignore[misc]
-    """MindSpore caches compiled graphs by Cell. Through this one, the net's cache is untouched."""
-
-    def __init__(self, net: Any) -> None:
-        super().__init__(auto_prefix=False)
-        self.net = net
-
-    def construct(self, *inputs: Any) -> Any:
-        return self.net(*inputs)
-
-
-def save(net: Any, inputs: Sequence[Any], folder: Path) -> Saved:
-    with _evaluation_mode(net), _syntax_level_kept():
-        ms.export(_Fresh(net), *inputs, file_name=str(folder / "net"), file_format="MINDIR")
+def save(cell: Any, inputs: Sequence[Any], folder: Path) -> Saved:
+    with _evaluation_mode(cell), _syntax_level_kept():
+        ms.export(cell, *inputs, file_name=str(folder / "net"), file_format="MINDIR")
     (path,) = folder.glob("*.mindir")  # A net of over 1 GB gets another name.
     return reader.load(path)
 
 
 @contextlib.contextmanager
-def saved_for_translation(net: Any, inputs: Sequence[Input]) -> Iterator[Saved]:
+def saved_for_translation(call: Call, inputs: Sequence[Input]) -> Iterator[Saved]:
     """Compile with the dynamic axes unknown, so that no length of the example is baked in."""
     with _scratch.folder() as folder:
         try:
             with _stand_ins.in_place():
-                saved = save(net, [_placeholder(declared) for declared in inputs], folder)
+                cell = _wrapping.WithKeys(call)
+                saved = save(cell, [_placeholder(declared) for declared in inputs], folder)
         except Exception as error:  # The net's own code may raise anything.
-            raise ModelError(_explain(error, inputs)) from error
+            raise ModelError(_explain(error)) from error
         yield saved
 
 
@@ -57,15 +52,15 @@ def _placeholder(declared: Input) -> Any:
     return ms.Tensor(shape=shape, dtype=static.dtype) if None in shape else static
 
 
-def _explain(error: Exception, inputs: Sequence[Input]) -> str:
+def _explain(error: Exception) -> str:
+    """Give the cause and the user's own lines that led to it, without MindSpore's call stacks."""
     cause = str(error).partition(_CALL_STACK)[0].strip() or str(error).strip()
-    message = f"MindSpore cannot compile the net: {cause}"
-    if any(isinstance(dim, str) for declared in inputs for dim in declared.shape):
-        message += (
-            "\nIf the net needs the length of a dynamic axis in Python, as a split into pieces of "
-            "one size or a `for` over the axis does, take that axis out of dynamic_axes"
-        )
-    return message
+    places = [
+        f"\n  at {path}:{line}: {code.strip()}"
+        for path, line, code in _FRAME.findall(str(error))
+        if not path.startswith(_LIBRARIES)
+    ]
+    return f"MindSpore cannot compile the net: {cause}{''.join(dict.fromkeys(places))}"
 
 
 @contextlib.contextmanager

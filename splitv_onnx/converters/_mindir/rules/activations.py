@@ -6,17 +6,13 @@ import functools
 import math
 from collections.abc import Sequence
 
-from splitv_onnx.converters._mindir.builder import (
-    Builder,
-    Tensor,
-    known,
-)
+from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.rules.arithmetic import calculate, clamp, select
 from splitv_onnx.converters._mindir.rules.splits import equal_parts
-from splitv_onnx.converters._mindir.rules.table import rule
+from splitv_onnx.converters._mindir.rules.table import meaning, rule
+from splitv_onnx.converters._mindir.tensors import Tensor, UnsupportedError, known
 
 for _names, _op_type in {
-    "ReLU InplaceReLU": "Relu",
     "Sigmoid": "Sigmoid",
     "Tanh": "Tanh",
     "SeLU SeLUExt": "Selu",
@@ -25,13 +21,17 @@ for _names, _op_type in {
 }.items():
     rule(_names)(functools.partial(calculate, _op_type))
 
+rule("ReLU InplaceReLU")(lambda g, x: g.op("Relu", x) if x.kind == "f" else g.math("Max", x, 0))
 rule("ReLU6")(lambda g, x: clamp(g, x, 0, 6))
 rule("Elu EluExt")(lambda g, x, alpha: g.op("Elu", x, alpha=float(alpha)))
-rule("CeLU")(lambda g, x, alpha: g.op("Celu", x, alpha=float(alpha)))
+rule("CeLU")(lambda g, x, alpha: g.math("Mul", g.op("Elu", g.math("Div", x, alpha)), alpha))
 rule("LeakyReLUExt")(lambda g, x, slope: g.op("LeakyRelu", x, alpha=float(slope)))
 rule("SiLU InplaceSiLU")(lambda g, x: g.op("Mul", x, g.op("Sigmoid", x)))
 rule("Mish MishExt")(lambda g, x: g.op("Mul", x, g.op("Tanh", g.op("Softplus", x))))
 rule("FastGeLU")(lambda g, x: g.op("Mul", x, g.op("Sigmoid", calculate("Mul", g, x, 1.702))))
+rule("Threshold")(lambda g, x, edge, value: select(g, calculate("Greater", g, x, edge), x, value))
+rule("HShrink")(lambda g, x, lambd: select(g, g.math("Greater", g.op("Abs", x), lambd), x, 0))
+rule("SoftShrink")(lambda g, x, lambd: g.op("Sub", x, clamp(g, x, -lambd, lambd)))
 
 
 @rule("HSigmoid")
@@ -45,8 +45,8 @@ def _hard_swish(g: Builder, x: Tensor) -> Tensor:
 
 
 @rule("GeLU GeluExt")
-def _gelu(g: Builder, x: Tensor, by_tanh: bool = True) -> Tensor:
-    if by_tanh:
+def _gelu(g: Builder, x: Tensor, approximate: int = 1) -> Tensor:
+    if meaning("approximate", approximate, {0: False, 1: True}):
         cubic = g.op("Add", x, calculate("Mul", g, calculate("Pow", g, x, 3), 0.044715))
         step = g.op("Tanh", calculate("Mul", g, cubic, math.sqrt(2 / math.pi)))
     else:
@@ -74,8 +74,9 @@ def _gated(g: Builder, x: Tensor, axis: int) -> Tensor:
 
 @rule("Softmax")
 def _softmax(g: Builder, x: Tensor, axis: int | Sequence[int]) -> Tensor:
-    (only,) = g.items(axis)
-    return g.op("Softmax", x, axis=only)
+    if len(g.items(axis)) != 1:
+        raise UnsupportedError("a softmax over several axes")
+    return g.op("Softmax", x, axis=g.items(axis)[0])
 
 
 @rule("LogSoftmax LogSoftmaxExt")

@@ -1,26 +1,46 @@
-"""Convolutions, plain and transposed."""
+"""Convolutions, plain and transposed, and the patches that they read."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from splitv_onnx.converters._mindir.builder import (
-    Builder,
+import numpy as np
+
+from splitv_onnx.converters._mindir.builder import Builder
+from splitv_onnx.converters._mindir.rules import (
+    creation,
+    indexing,
+    layout,
+    padding,
+    scalars,
+    windows,
+)
+from splitv_onnx.converters._mindir.rules.padding import Pairs
+from splitv_onnx.converters._mindir.rules.table import rule
+from splitv_onnx.converters._mindir.rules.windows import Sizes, Window, spatial
+from splitv_onnx.converters._mindir.tensors import (
     Index,
     Tensor,
+    UnsupportedError,
     known,
 )
-from splitv_onnx.converters._mindir.rules import layout, windows
-from splitv_onnx.converters._mindir.rules.table import rule
-from splitv_onnx.converters._mindir.rules.windows import Sizes, spatial
+
+# These repeat the weight's shape, or another attribute.
+_REPEATED = "dilations groups in_channel input_size kernel_size out_channel strides"
 
 
-def _window(weight: Tensor, dilations: Sequence[int]) -> list[int]:
-    return windows.spans([known(size, "a kernel size") for size in weight.shape[2:]], dilations)
+def _window(weight: Tensor, stride: Sizes, dilation: Sizes) -> Window:
+    kernel = [known(size, "a kernel size") for size in weight.shape[2:]]
+    return Window.of(len(kernel), kernel, stride, dilation)
 
 
-@rule("Conv2D Conv3D")
+def _explicit(pad: Sizes, pad_list: Sequence[int] | None) -> Sizes:
+    """`pad_list` wins where it is set. It holds -1 until MindSpore has worked it out."""
+    return pad_list if pad_list and min(pad_list) >= 0 else pad
+
+
+@rule("Conv2D Conv3D", ignoring=_REPEATED, mode=[1], offset_x=[0])
 def _convolve(
     g: Builder,
     x: Tensor,
@@ -32,12 +52,26 @@ def _convolve(
     pad_mode: int | str,
     pad: Sizes,
     group: int,
+    pad_list: Sequence[int] | None = None,
     format: int | str = 0,
 ) -> Tensor:
     windows.check_channels_first(format)
-    strides, dilations = spatial(x, stride), spatial(x, dilation)
-    pads = windows.padding(x, pad_mode, pad, _window(weight, dilations), strides)
-    return g.op("Conv", x, weight, bias, strides=strides, dilations=dilations, group=group, **pads)
+    window = _window(weight, stride, dilation)
+
+    def layer(y: Tensor) -> Tensor:
+        pairs = window.pairs(g, y, pad_mode, _explicit(pad, pad_list))
+        attributes = window.attributes(pairs) or {}
+        attributes |= {"strides": window.strides, "dilations": window.dilations, "group": group}
+        g.equate([y.shape[1]], [weight.shape[1], group])
+        return g.op(
+            "Conv",
+            y if window.attributes(pairs) else padding.pad(g, y, pairs),
+            weight,
+            bias,
+            **attributes,
+        )
+
+    return windows.batched(g, x, len(window.kernel), layer)
 
 
 @rule("Conv1DExt Conv2DExt Conv3DExt")
@@ -47,12 +81,43 @@ def _convolve_ext(
     weight: Tensor,
     bias: Tensor | None,
     stride: Sizes,
-    padding: Sizes,
+    amounts: Sizes,
     dilation: Sizes,
     groups: int,
 ) -> Tensor:
-    attributes = {"strides": spatial(x, stride), "dilations": spatial(x, dilation)}
-    return g.op("Conv", x, weight, bias, pads=spatial(x, padding) * 2, group=groups, **attributes)
+    pad = np.repeat(spatial(weight.rank - 2, amounts), 2).tolist()
+    return _convolve(
+        g, x, weight, bias, stride=stride, dilation=dilation, pad_mode="pad", pad=pad, group=groups
+    )
+
+
+def _spread(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor,
+    window: Window,
+    pairs: Pairs,
+    group: int,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Write a transposed convolution less `pairs`, in which a negative amount lengthens the end."""
+    attributes: dict[str, Any] = {
+        "strides": window.strides,
+        "dilations": window.dilations,
+        "group": group,
+    }
+    amounts = [amount for side in zip(*pairs, strict=True) for amount in side]
+    fixed = [amount for amount in amounts if isinstance(amount, int)]
+    if len(fixed) == len(amounts):
+        extra = [max(-amount, 0) for amount in fixed[len(pairs) :]]
+        pads = [max(amount, 0) for amount in fixed]
+        return g.op("ConvTranspose", x, weight, bias, pads=pads, output_padding=extra, **attributes)
+    spare = [stride - 1 for stride in window.strides]
+    y = g.op("ConvTranspose", x, weight, bias, output_padding=spare, **attributes)
+    for axis, (before, after) in enumerate(pairs, start=2):
+        stop = scalars.subtract(g, g.length(y, axis), scalars.add(g, after, spare[axis - 2]))
+        y = indexing.cut_out(g, y, {axis: slice(before, stop)})
+    return y
 
 
 @rule("ConvTranspose2D")
@@ -62,18 +127,17 @@ def _transposed_ext(
     weight: Tensor,
     bias: Tensor | None,
     stride: Sizes,
-    padding: Sizes,
+    amounts: Sizes,
     output_padding: Sizes,
     groups: int,
     dilation: Sizes,
 ) -> Tensor:
-    attributes = {
-        "strides": spatial(x, stride),
-        "dilations": spatial(x, dilation),
-        "pads": spatial(x, padding) * 2,
-        "output_padding": spatial(x, output_padding),
-    }
-    return g.op("ConvTranspose", x, weight, bias, group=groups, **attributes)
+    window, count = _window(weight, stride, dilation), weight.rank - 2
+    both = zip(spatial(count, amounts), spatial(count, output_padding), strict=True)
+    pairs = [(amount, amount - extra) for amount, extra in both]
+    return windows.batched(
+        g, x, count, lambda y: _spread(g, y, weight, window, pairs, groups, bias)
+    )
 
 
 @rule("Convolution")
@@ -84,40 +148,75 @@ def _either(g: Builder, *arguments: Any) -> Tensor:
     return _convolve_ext(g, *[*leading, dilation, groups])
 
 
-@rule("Conv2DTranspose")
+@rule("Conv2DTranspose Conv2DBackpropInput Conv3DTranspose", ignoring=_REPEATED, mode=[1])
 def _transposed(
     g: Builder,
     x: Tensor,
     weight: Tensor,
-    shape: Sequence[Index],
+    input_sizes: Tensor | Sequence[Index] | None = None,
     *,
     stride: Sizes,
     dilation: Sizes,
     pad_mode: int | str,
-    pad: Sequence[int],
+    pad: Sizes,
     group: int,
+    pad_list: Sequence[int] | None = None,
+    output_padding: Sizes = 0,
     format: int | str = 0,
 ) -> Tensor:
+    """`input_sizes` is the result's shape. Without it, the mode decides."""
     windows.check_channels_first(format)
-    mode, lengths = windows.mode_name(pad_mode), g.items(shape)
-    strides, dilations = spatial(x, stride), spatial(x, dilation)
-    before, after = [], []
-    for axis, size in enumerate(_window(weight, dilations)):
-        step, length, wanted = strides[axis], x.shape[axis + 2], lengths[axis + 2]
+    window, mode = _window(weight, stride, dilation), windows.mode_name(pad_mode)
+    given = window.pairs(g, x, "pad", _explicit(pad, pad_list) if mode == "pad" else 0)
+    pairs = []
+    for axis, (before, after) in enumerate(given):
+        span, step = window.spans[axis], window.strides[axis]
         # How much longer the unpadded result is than the one asked for.
-        if isinstance(length, int) and isinstance(wanted, int):
-            excess = (length - 1) * step + size - wanted
-        else:
-            usual = {"same": size - step, "valid": min(size - step, 0)}
-            excess = usual.get(mode, pad[2 * axis] + pad[2 * axis + 1])
-        before.append({"same": max(excess, 0) // 2, "valid": 0}.get(mode, pad[2 * axis]))
-        after.append(excess - before[-1])
-    attributes = {
-        "strides": strides,
-        "dilations": dilations,
-        "pads": before + [max(amount, 0) for amount in after],
-        "output_padding": [max(-amount, 0) for amount in after],
-    }
-    y = g.op("ConvTranspose", x, weight, group=group, **attributes)
-    # On a dynamic axis the length was assumed to be the usual one. This fails where it is not.
-    return y if all(isinstance(n, int) for n in y.shape[2:]) else layout.reshape(g, y, lengths)
+        usual = {"same": span - step, "valid": min(span - step, 0)}
+        excess = usual.get(mode, scalars.add(g, before, after))
+        excess -= spatial(len(given), output_padding)[axis]
+        if input_sizes is not None:
+            reach = scalars.multiply(g, g.length(x, axis + 2), step)
+            beyond = scalars.subtract(g, reach, g.items(input_sizes)[axis + 2])
+            excess = scalars.add(g, beyond, span - step)
+        if mode == "same":
+            before = scalars.floor_divide(g, scalars.larger(g, excess, 0), 2)
+        pairs.append((before, scalars.subtract(g, excess, before)))
+    return _spread(g, x, weight, window, pairs, group)
+
+
+def _patches(g: Builder, x: Tensor, window: Window, pairs: Pairs) -> Tensor:
+    """Give (batch, channel, row in the kernel, column in the kernel, row, column)."""
+    x = padding.pad(g, x, pairs)
+    for k in (1, 0):
+        room = scalars.add(g, g.length(x, k + 2), window.strides[k] - window.spans[k])
+        starts = creation.count(g, scalars.floor_divide(g, room, window.strides[k]))
+        taps = np.arange(window.kernel[k])[:, None] * window.dilations[k]
+        places = g.math("Add", g.math("Mul", starts, window.strides[k]), g.constant(taps))
+        x = g.op("Gather", x, places, axis=k + 2)
+    return layout.swap_axes(g, x, 3, 4)
+
+
+@rule("Im2Col", padding_mode=["CALCULATED"])
+def _columns(
+    g: Builder, x: Tensor, ksizes: Sizes, dilations: Sizes, pads: Sizes, strides: Sizes
+) -> Tensor:
+    if len(g.items(pads)) > 2:
+        raise UnsupportedError("padding that differs between the two sides")
+    pairs = [(amount, amount) for amount in spatial(2, pads)]
+    patches = _patches(g, x, Window.of(2, ksizes, strides, dilations), pairs)
+    return layout.flatten(g, layout.flatten(g, patches, 4, 5), 2, 3)
+
+
+@rule("Im2ColExt")
+def _flat_columns(g: Builder, x: Tensor, *sizes: Sizes) -> Tensor:
+    return windows.batched(g, x, 2, lambda y: layout.flatten(g, _columns(g, y, *sizes), 1, 2))
+
+
+@rule("ExtractImagePatches")
+def _patches_as_channels(
+    g: Builder, x: Tensor, ksizes: Sizes, strides: Sizes, rates: Sizes, padding: int | str
+) -> Tensor:
+    window = Window.of(2, ksizes, strides, rates)
+    patches = _patches(g, x, window, window.pairs(g, x, padding, 0))
+    return layout.flatten(g, layout.transpose(g, patches, [0, 2, 3, 1, 4, 5]), 1, 3)

@@ -1,55 +1,69 @@
-"""Operators that make a tensor from a shape or a range."""
+"""Operators that make a tensor from a shape or a range. Its type is the recorded one."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
-import numpy as np
-import onnx
-
-from splitv_onnx.converters._mindir.builder import (
+from splitv_onnx.converters._mindir.builder import Builder
+from splitv_onnx.converters._mindir.rules import layout, scalars
+from splitv_onnx.converters._mindir.rules.arithmetic import compare, select
+from splitv_onnx.converters._mindir.rules.table import meaning, rule
+from splitv_onnx.converters._mindir.tensors import (
     BOOL,
-    Builder,
+    DOUBLE,
+    INT64,
     Index,
     Number,
     Tensor,
-    known,
 )
-from splitv_onnx.converters._mindir.rules import layout
-from splitv_onnx.converters._mindir.rules.arithmetic import calculate, compare, select
-from splitv_onnx.converters._mindir.rules.table import rule
+
+
+def count(g: Builder, length: Index) -> Tensor:
+    """Give the int64 numbers from 0 up to `length`."""
+    bounds = [g.cast(bound, INT64) for bound in (0, length, 1)]
+    return dataclasses.replace(g.op("Range", *bounds, shape=g.dims([length])), counts_from=0)
 
 
 @rule("FillV2 FillScalar FillTensor")
-def _fill(g: Builder, shape: Tensor | Sequence[Index], value: Number, *_: object) -> Tensor:
-    return layout.broadcast(g, g.cast(value, g.result_dtype), shape)
+def fill(
+    g: Builder, shape: Tensor | Sequence[Index], value: Number, dtype: object = None
+) -> Tensor:
+    return layout.broadcast(g, layout.reshape(g, g.cast(value, g.result_dtype), ()), shape)
 
 
-@rule("Range Arange")
-def _range(g: Builder, start: Number, stop: Number, step: Number, *_: object) -> Tensor:
-    # In double, since the bounds of an integer range may be fractions.
-    bounds = [g.cast(bound, onnx.TensorProto.DOUBLE) for bound in (start, stop, step)]
-    if start == 0 and step == 1 and isinstance(stop, Tensor):
-        return g.op("Range", *bounds, shape=g.dims([stop]))
-    return g.op("Range", *bounds)
+@rule("Range Arange", ignoring="maxlen")
+def _range(
+    g: Builder, start: Number, stop: Number, step: Number, limit_or_dtype: object = None
+) -> Tensor:
+    first, last, stride = (g.items(bound)[0] for bound in (start, stop, step))
+    if (first, stride) == (0, 1) and isinstance(last, Tensor) and last.symbol:
+        return count(g, last)
+    bounds = first, last, stride
+    has_fractions = any(isinstance(x, float) or getattr(x, "kind", "") == "f" for x in bounds)
+    return g.op("Range", *(g.cast(x, DOUBLE if has_fractions else INT64) for x in bounds))
 
 
 @rule("LinSpace LinSpaceExt")
-def _evenly_spaced(g: Builder, start: Number, stop: Number, count: Index, *_: object) -> Tensor:
-    shares = g.constant(np.linspace(0, 1, known(count, "a number of steps")), g.result_dtype)
-    return calculate("Add", g, start, calculate("Mul", g, shares, calculate("Sub", g, stop, start)))
+def _evenly_spaced(
+    g: Builder, start: Number, stop: Number, steps: Index, dtype: object = None
+) -> Tensor:
+    (length,) = g.items(steps)
+    gaps = scalars.larger(g, scalars.add(g, length, -1), 1)
+    shares = g.math("Div", g.cast(count(g, length), DOUBLE), gaps)
+    return g.math("Add", g.math("Mul", shares, g.math("Sub", g.cast(stop, DOUBLE), start)), start)
 
 
 @rule("Eye")
-def _identity_matrix(g: Builder, rows: Index, columns: Index, *_: object) -> Tensor:
-    return g.op("Equal", layout.unsqueeze(g, _range(g, 0, rows, 1), 1), _range(g, 0, columns, 1))
+def _identity_matrix(g: Builder, rows: Index, columns: Index, dtype: object = None) -> Tensor:
+    return g.op("Equal", layout.unsqueeze(g, count(g, rows), 1), count(g, columns))
 
 
 @rule("Meshgrid")
-def _grid(g: Builder, lines: Sequence[Tensor], is_cartesian: int) -> tuple[Tensor, ...]:
+def _grid(g: Builder, lines: Sequence[Tensor], indexing: int | str) -> tuple[Tensor, ...]:
     axes = list(range(len(lines)))
-    if is_cartesian:
+    if meaning("indexing", indexing, {0: False, "ij": False, 1: True, "xy": True}):
         axes[:2] = axes[1::-1]
     lengths = [g.length(lines[axis], 0) for axis in axes]
     return tuple(
@@ -58,27 +72,36 @@ def _grid(g: Builder, lines: Sequence[Tensor], is_cartesian: int) -> tuple[Tenso
     )
 
 
-@rule("OneHot OneHotExt")
-def _one_hot(g: Builder, ids: Tensor, depth: Index, on: Tensor, off: Tensor, axis: int) -> Tensor:
+@rule("OneHot OneHotExt", ignoring="depth")
+def _one_hot(g: Builder, ids: Tensor, classes: Index, on: Tensor, off: Tensor, axis: int) -> Tensor:
     # ONNX's OneHot counts a negative id from the end, where MindSpore gives it no class.
-    classes = g.constant(np.arange(known(depth, "a number of classes")), ids.dtype)
-    classes = layout.reshape(g, classes, [-1] + [1] * (ids.rank - axis % (ids.rank + 1)))
-    return select(g, g.op("Equal", layout.unsqueeze(g, ids, axis), classes), on, off)
+    line = g.cast(count(g, *g.items(classes)), ids.dtype)
+    line = layout.reshape(g, line, [-1] + [1] * (ids.rank - axis % (ids.rank + 1)))
+    return select(g, g.op("Equal", layout.unsqueeze(g, ids, axis), line), on, off)
 
 
 def _triangle(comparison: str, g: Builder, x: Tensor, diagonal: int = 0) -> Tensor:
-    rows, columns = (_range(g, 0, g.length(x, axis), 1) for axis in (-2, -1))
+    rows, columns = (count(g, g.length(x, axis)) for axis in (-2, -1))
     offsets = g.op("Sub", columns, layout.unsqueeze(g, rows, 1))
     keep = compare(comparison, g, offsets, diagonal)
     return g.op("And", keep, x) if x.dtype == BOOL else select(g, keep, x, 0)
 
 
+@rule("FullLike InplaceFillScalar InplaceFillTensor")
+def _fill_like(g: Builder, x: Tensor, value: Number, dtype: object = None) -> Tensor:
+    return fill(g, g.lengths(x), value)
+
+
+@rule("InplaceCopy")
+def _copy(g: Builder, x: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
+    return layout.broadcast(g, source, g.lengths(x))
+
+
 rule("Tril TrilExt")(functools.partial(_triangle, "LessOrEqual"))
 rule("Triu")(functools.partial(_triangle, "GreaterOrEqual"))
-rule("Ones")(lambda g, shape, *_: _fill(g, shape, 1))
-rule("Zeros")(lambda g, shape, *_: _fill(g, shape, 0))
-rule("OnesLike OnesLikeExt")(lambda g, x, *_: _fill(g, g.lengths(x), 1))
-rule("ZerosLike ZerosLikeExt")(lambda g, x, *_: _fill(g, g.lengths(x), 0))
-rule("FullLike")(lambda g, x, value, *_: _fill(g, g.lengths(x), value))
-rule("NewOnes")(lambda g, x, shape, *_: _fill(g, shape, 1))
-rule("NewZeros")(lambda g, x, shape, *_: _fill(g, shape, 0))
+rule("Ones")(lambda g, shape, dtype=None: fill(g, shape, 1))
+rule("Zeros")(lambda g, shape, dtype=None: fill(g, shape, 0))
+rule("OnesLike OnesLikeExt")(lambda g, x, dtype=None: _fill_like(g, x, 1))
+rule("ZerosLike ZerosLikeExt InplaceZero")(lambda g, x, dtype=None: _fill_like(g, x, 0))
+rule("NewOnes")(lambda g, x, shape, dtype=None: fill(g, shape, 1))
+rule("NewZeros")(lambda g, x, shape, dtype=None: fill(g, shape, 0))

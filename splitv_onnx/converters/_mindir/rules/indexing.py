@@ -1,23 +1,20 @@
-"""Slices and gathers."""
+"""Slices."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from splitv_onnx import spec
-from splitv_onnx.converters._mindir.builder import (
+from splitv_onnx.converters._mindir.builder import Builder
+from splitv_onnx.converters._mindir.rules import layout, scalars
+from splitv_onnx.converters._mindir.rules.table import rule
+from splitv_onnx.converters._mindir.tensors import (
     INT64,
-    Builder,
     Index,
     Tensor,
     UnsupportedError,
     known,
 )
-from splitv_onnx.converters._mindir.rules import layout, scalars
-from splitv_onnx.converters._mindir.rules.table import rule
-
-# The kinds in MindSpore's `tuple_index_types`.
-_UNUSED, _ELLIPSIS, _INTEGER = 0, 9, 17
 
 
 def cut_out(g: Builder, x: Tensor, slices: Mapping[int, slice]) -> Tensor:
@@ -25,22 +22,29 @@ def cut_out(g: Builder, x: Tensor, slices: Mapping[int, slice]) -> Tensor:
     shape = list(x.shape)
     rows = []
     for axis, part in slices.items():
-        length, step = x.shape[axis], known(part.step or 1, "a step")
-        whole = isinstance(part.stop, Tensor) and part.stop.symbol == length
-        if step == 1 and part.start in (None, 0) and (whole or part.stop in (None, length)):
+        bounds = (part.start, part.stop, part.step)
+        start, stop, step = (None if bound is None else g.items(bound)[0] for bound in bounds)
+        length, step = x.shape[axis], known(step or 1, "a step")
+        if step > 0 and stop is not None and g.dims([stop]) == (length,):
+            stop = None
+        if step == 1 and start in (None, 0) and stop in (None, spec.INT64_MAX):
             continue
         first, last = (0, spec.INT64_MAX) if step > 0 else (-1, -spec.INT64_MAX)
-        start = first if part.start is None else part.start
-        stop = last if part.stop is None or whole else part.stop
-        static = all(isinstance(number, int) for number in (start, stop, length))
-        shape[axis] = len(range(int(length))[start:stop:step]) if static else g.new_dim()
+        start, stop = first if start is None else start, last if stop is None else stop
+        if isinstance(start, Tensor) or isinstance(stop, Tensor):
+            shape[axis] = g.new_dim()
+        elif isinstance(length, int):
+            shape[axis] = len(range(length)[start:stop:step])
+            stop = stop if shape[axis] else start  # ONNX clamps a backward start into the axis.
+        elif (start, stop, step) != (-1, last, -1):
+            shape[axis] = g.algebra.derived("slice", length, start, stop, step)
         rows.append((start, stop, axis, step))
     return g.op("Slice", x, *map(g.vector, zip(*rows, strict=True)), shape=shape) if rows else x
 
 
 @rule("SelectExtView")
-def _pick(g: Builder, x: Tensor, axis: int, index: Index) -> Tensor:
-    return _gather(g, x, g.cast(index, INT64), axis)
+def pick(g: Builder, x: Tensor, axis: int, index: Index) -> Tensor:
+    return g.op("Gather", x, g.cast(g.items(index)[0], INT64), axis=axis)
 
 
 @rule("StridedSlice")
@@ -75,7 +79,7 @@ def _strided_slice(
         axis += 1
     x = cut_out(g, x, slices)
     for axis, index in reversed(picks.items()):
-        x = _pick(g, x, axis, index)
+        x = pick(g, x, axis, index)
     return x
 
 
@@ -106,85 +110,42 @@ def _reverse(g: Builder, x: Tensor, axis: Sequence[int]) -> Tensor:
 
 
 @rule("Roll")
-def _roll(g: Builder, x: Tensor, shifts: Sequence[int], dims: Sequence[int]) -> Tensor:
-    for shift, axis in zip(shifts, dims, strict=True):
-        edge = -shift % known(x.shape[axis], "a roll along a length")
-        halves = [cut_out(g, x, {axis: part}) for part in (slice(edge, None), slice(None, edge))]
-        x = g.op("Concat", *halves, axis=axis)
+def _roll(g: Builder, x: Tensor, shift: Sequence[int], axis: Sequence[int] | None = None) -> Tensor:
+    if axis is None or not g.items(axis):
+        return layout.reshape(g, _roll(g, layout.flatten(g, x), shift, [0]), g.lengths(x))
+    for amount, k in zip(g.items(shift), g.items(axis), strict=True):
+        edge = scalars.modulo(g, scalars.multiply(g, amount, -1), g.length(x, k))
+        halves = [cut_out(g, x, {k: part}) for part in (slice(edge, None), slice(None, edge))]
+        x = g.op("Concat", *halves, axis=k, shape=x.shape)
     return x
 
 
-@rule("Gather")
-def _gather(g: Builder, x: Tensor, indices: Tensor, axis: Index, batch_dims: int = 0) -> Tensor:
-    if batch_dims:
-        raise UnsupportedError("a gather with batch_dims")
-    return g.op("Gather", x, indices, axis=known(axis, "an axis"))
-
-
-@rule("Embedding")
-def _embedding(
-    g: Builder, ids: Tensor, table: Tensor, padding_idx: object, max_norm: object, *_: object
+def with_box(
+    g: Builder, x: Tensor, box: Mapping[int, tuple[Index, Index]], value: Tensor
 ) -> Tensor:
-    if max_norm is not None:
-        raise UnsupportedError("an embedding with max_norm")
-    return _gather(g, table, ids, 0)
+    """Replace a box of `x`, given by each axis's start and stop, with a value of its shape."""
+    if not box:
+        return value
+    (axis, (start, stop)), *others = box.items()
+    parts = [with_box(g, cut_out(g, x, {axis: slice(start, stop)}), dict(others), value)]
+    if start != 0:
+        parts.insert(0, cut_out(g, x, {axis: slice(start)}))
+    if g.dims([stop]) != (x.shape[axis],):
+        parts.append(cut_out(g, x, {axis: slice(stop, None)}))
+    return g.op("Concat", *parts, axis=axis, shape=x.shape) if len(parts) > 1 else parts[0]
 
 
-rule("IndexSelect")(lambda g, x, axis, indices: _gather(g, x, indices, axis))
-rule("GatherD")(lambda g, x, axis, indices: g.op("GatherElements", x, indices, axis=axis))
-rule("GatherNd")(lambda g, x, indices: g.op("GatherND", x, g.cast(indices, INT64)))
-rule("TensorScatterUpdate")(
-    lambda g, x, indices, updates: g.op("ScatterND", x, g.cast(indices, INT64), updates)
-)
-
-
-# Where MindSpore lost a tensor's rank, `x[..., 0]` asks the three primitives below for it.
-
-
-def _axis_of(x: Tensor, position: int, kinds: Sequence[int], missing: int = 0) -> int:
-    """Give the axis that an entry of an index tuple addresses."""
-    used = [kind for kind in kinds if kind != _UNUSED]
-    if _ELLIPSIS in used[:position]:
-        return x.rank + missing - (len(used) - position)
-    return position
-
-
-@rule("NormalizeDimIndex")
-def _new_axis_position(
+@rule("TensorCopySlices")
+def _copy_into(
     g: Builder,
     x: Tensor,
-    *,
-    tuple_index_axis: int,
-    tuple_index_types: Sequence[int],
-    expand_dims_cnt: int,
-) -> int:
-    return _axis_of(x, tuple_index_axis, tuple_index_types, expand_dims_cnt)
-
-
-@rule("GetSqueezeSliceShape")
-def _without_integer_axes(
-    g: Builder, x: Tensor, *, tuple_index_types: Sequence[int]
-) -> tuple[Index, ...]:
-    kinds = tuple_index_types
-    dropped = [_axis_of(x, k, kinds) for k, kind in enumerate(kinds) if kind == _INTEGER]
-    return tuple(g.length(x, axis) for axis in range(x.rank) if axis not in dropped)
-
-
-@rule("EllipsisToSlice")
-def _spell_out_ellipsis(
-    g: Builder,
-    x: Tensor,
-    *columns: Sequence[Index],
-    tuple_index_types: Sequence[int],
-    begin_mask: int,
-    end_mask: int,
-) -> tuple[tuple[Index | None, ...], ...]:
-    """Give the begins, ends and strides of every axis, with None for an open bound."""
-    at = tuple_index_types.index(_ELLIPSIS)
-    whole_axes = [None] * (x.rank - len(columns[0]))
-    opened = [
-        # The masks count the ellipsis as an entry, and the columns do not.
-        [None if mask >> (k + (k >= at)) & 1 else bound for k, bound in enumerate(column)]
-        for column, mask in zip(columns, (begin_mask, end_mask, 0), strict=True)
-    ]
-    return tuple((*column[:at], *whole_axes, *column[at:]) for column in opened)
+    value: Tensor,
+    begin: Sequence[Index],
+    end: Sequence[Index],
+    strides: Sequence[int],
+) -> Tensor:
+    if set(g.items(strides)) != {1}:
+        raise UnsupportedError("a step other than 1")
+    box = dict(enumerate(zip(g.items(begin), g.items(end), strict=True)))
+    region = cut_out(g, x, {axis: slice(*bounds) for axis, bounds in box.items()})
+    return with_box(g, x, box, layout.reshape(g, value, g.lengths(region)))

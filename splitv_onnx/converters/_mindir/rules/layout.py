@@ -2,54 +2,59 @@
 
 from __future__ import annotations
 
-import functools
-import math
+import dataclasses
 from collections.abc import Sequence
 
-from splitv_onnx.converters._mindir.builder import (
-    Builder,
-    Dim,
-    Index,
-    Number,
-    Tensor,
-    UnsupportedError,
-    known,
-)
+from splitv_onnx.converters._mindir.builder import Builder
+from splitv_onnx.converters._mindir.dims import Dim, is_named
 from splitv_onnx.converters._mindir.rules import scalars
 from splitv_onnx.converters._mindir.rules.table import rule
+from splitv_onnx.converters._mindir.tensors import (
+    Index,
+    Tensor,
+    known,
+)
 
 
-@rule("Reshape")
+@rule("Reshape View ReshapeView")
 def reshape(g: Builder, x: Tensor, shape: Tensor | Sequence[Index]) -> Tensor:
-    lengths = g.items(shape)
-    if 0 in lengths:
-        raise UnsupportedError("a reshape to an empty tensor")  # ONNX reads 0 as "as it was".
+    lengths = [item for length in g.items(shape) for item in g.items(length)]
+    if 0 in lengths:  # ONNX would read it as "as it was".
+        return broadcast(g, g.cast(0, x.dtype), lengths)
     dims = list(g.dims(lengths))
     if -1 in lengths:
-        position = lengths.index(-1)
-        dims[position] = _quotient(x.shape, dims[:position] + dims[position + 1 :]) or g.new_dim()
+        rest = lengths.index(-1)
+        dims[rest] = g.algebra.quotient(x.shape, dims[:rest] + dims[rest + 1 :]) or g.new_dim()
+    else:
+        g.equate(x.shape, dims)
+    if [dim for dim in dims if dim != 1] == [dim for dim in x.shape if dim != 1]:
+        if len(dims) == x.rank and tuple(dims) == x.shape:
+            return x
+        if not all(isinstance(dim, int) for dim in dims):
+            return _with_ones(g, x, dims)
+    # A constant shape needs no nodes to compute it: 0 copies a length, and -1 takes the rest.
+    for axis, (old, new) in enumerate(zip(x.shape, dims, strict=False)):
+        lengths[axis] = 0 if old == new and isinstance(new, str) else lengths[axis]
+    lengths = [dim if isinstance(dim, int) else n for dim, n in zip(dims, lengths, strict=True)]
+    free = [axis for axis, dim in enumerate(dims) if isinstance(dim, str)]
+    if len(free) == 1 and g.algebra.product(dims) == g.algebra.product(x.shape):
+        lengths[free[0]] = -1
     return g.op("Reshape", x, g.vector(lengths), shape=dims)
 
 
-def _quotient(whole: Sequence[Dim], part: Sequence[Dim]) -> Dim | None:
-    """Give what a -1 stands for, where that is a number or one of the dimensions."""
-    names = [dim for dim in whole if isinstance(dim, str)]
-    for name in (dim for dim in part if isinstance(dim, str)):
-        if name not in names:
-            return None
-        names.remove(name)
-    above, below = (math.prod(d for d in dims if isinstance(d, int)) for dims in (whole, part))
-    if not names:
-        return above // below
-    return names[0] if len(names) == 1 and above == below else None
+def _with_ones(g: Builder, x: Tensor, dims: Sequence[Dim]) -> Tensor:
+    """Only move the axes of length 1. Unlike a Reshape, this is right for empty tensors too."""
+    for op_type, shape in (("Squeeze", x.shape), ("Unsqueeze", dims)):
+        if axes := [axis for axis, dim in enumerate(shape) if dim == 1]:
+            x = g.op(op_type, x, g.vector(axes))
+    return x
 
 
 @rule("FlattenExt")
-def _flatten_between(g: Builder, x: Tensor, start: int, end: int) -> Tensor:
+def flatten(g: Builder, x: Tensor, start: int = 0, end: int = -1) -> Tensor:
     lengths = g.lengths(x) or (1,)
     start, end = start % len(lengths), end % len(lengths) + 1
-    merged = functools.reduce(functools.partial(scalars.multiply, g), lengths[start:end])
-    return reshape(g, x, (*lengths[:start], merged, *lengths[end:]))
+    return reshape(g, x, (*lengths[:start], scalars.product(g, lengths[start:end]), *lengths[end:]))
 
 
 @rule("ExpandDims ExpandDimsView")
@@ -57,19 +62,29 @@ def unsqueeze(g: Builder, x: Tensor, axis: Index) -> Tensor:
     return g.op("Unsqueeze", x, g.vector([known(axis, "an axis")]))
 
 
+def drop_axis(g: Builder, x: Tensor, axis: int) -> Tensor:
+    return g.op("Squeeze", x, g.vector([axis]))
+
+
 @rule("Squeeze")
-def _squeeze(g: Builder, x: Tensor, axis: int | Sequence[int]) -> Tensor:
-    axes = g.items(axis) or [
-        k for k, dim in enumerate(x.shape) if known(dim, "a squeeze of a length") == 1
+def _squeeze(g: Builder, x: Tensor, axis: int | Sequence[int] = ()) -> Tensor:
+    """MindSpore leaves an axis that is not 1 long, so a dynamic one makes the rank vary."""
+    asked = {k % max(x.rank, 1) for k in g.items(axis)} or set(range(x.rank))
+    dynamic = {k for k in asked if x.rank and isinstance(x.shape[k], str)}
+    # An axis that the net both made and names is meant to be 1 long. The model fails if it is not.
+    doubtful = {k for k in dynamic if not g.items(axis) or g.algebra.is_of_inputs(x.shape[k])}
+    dropped = [
+        k for k in range(x.rank) if k in asked - doubtful and (k in dynamic or x.shape[k] == 1)
     ]
-    # MindSpore leaves an axis that is not 1 as it is.
-    axes = [k for k in axes if x.shape[k] == 1 or isinstance(x.shape[k], str)]
-    return g.op("Squeeze", x, g.vector(axes)) if axes else x
+    y = g.op("Squeeze", x, g.vector(dropped)) if dropped else x
+    kept = [k for k in range(x.rank) if k not in dropped]
+    return dataclasses.replace(y, unsqueezed=tuple(kept.index(k) for k in sorted(doubtful)))
 
 
 @rule("Transpose TransposeView")
 def transpose(g: Builder, x: Tensor, order: Sequence[int]) -> Tensor:
-    return g.op("Transpose", x, perm=[known(axis, "an axis") % x.rank for axis in g.items(order)])
+    axes = [known(axis, "an axis") % x.rank for axis in g.items(order)]
+    return x if axes == list(range(x.rank)) else g.op("Transpose", x, perm=axes)
 
 
 @rule("TransposeExtView")
@@ -79,47 +94,60 @@ def swap_axes(g: Builder, x: Tensor, first: int = -2, second: int = -1) -> Tenso
     return transpose(g, x, order)
 
 
-@rule("Concat")
-def concatenate(g: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
-    return g.op("Concat", *(g.cast(x, g.result_dtype) for x in tensors), axis=axis)
+def join(g: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
+    shape = []
+    for k, dims in enumerate(zip(*(x.shape for x in tensors), strict=True)):
+        if k == axis % tensors[0].rank:
+            shape.append(g.algebra.sum(*dims))
+            continue
+        shape.append(min(dims, key=lambda dim: (isinstance(dim, str), not is_named(dim))))
+        for dim in dims:
+            g.equate([shape[-1]], [dim])
+    return g.op("Concat", *tensors, axis=axis, shape=shape) if len(tensors) > 1 else tensors[0]
 
 
-@rule("Stack StackExt")
-def _stack(g: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
-    return concatenate(g, [unsqueeze(g, x, axis) for x in tensors], axis)
+@rule("Concat", ignoring="N T inputNums")
+def _concatenate(g: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
+    return join(g, [g.cast(x, g.result_dtype) for x in tensors], axis)
 
 
-@rule("BroadcastTo BroadcastToView")
+@rule("Stack StackExt", ignoring="N num")
+def stack(g: Builder, tensors: Sequence[Tensor], axis: int) -> Tensor:
+    return _concatenate(g, [unsqueeze(g, x, axis) for x in tensors], axis)
+
+
+@rule("BroadcastTo BroadcastToView DynamicBroadcastTo")
 def broadcast(g: Builder, x: Tensor, shape: Tensor | Sequence[Index]) -> Tensor:
     lengths = g.items(shape)
     own = (1,) * (len(lengths) - x.rank) + x.shape
     dims = [a if n == -1 else b for n, a, b in zip(lengths, own, g.dims(lengths), strict=True)]
-    return g.op("Expand", x, g.vector([1 if n == -1 else n for n in lengths]), shape=dims)
+    if tuple(dims) == x.shape:
+        return x
+    for old, new in zip(own, dims, strict=True):
+        if old != 1:
+            g.equate([old], [new])
+    wanted = [1 if old == new else n for old, new, n in zip(own, dims, lengths, strict=True)]
+    return g.op("Expand", x, g.vector(wanted), shape=dims)
 
 
 @rule("Tile Repeat")
-def _tile(g: Builder, x: Tensor, repeats: Sequence[Index]) -> Tensor:
-    counts = (1,) * (x.rank - len(repeats)) + tuple(repeats)
+def _tile(g: Builder, x: Tensor, repeats: Tensor | Sequence[Index]) -> Tensor:
+    counts = (1,) * (x.rank - len(g.items(repeats))) + g.items(repeats)
     while x.rank < len(counts):
         x = unsqueeze(g, x, 0)
-    dims = g.dims(
-        [
-            n if count == 1 else scalars.multiply(g, n, count)
-            for n, count in zip(g.lengths(x), counts, strict=True)
-        ]
-    )
-    return g.op("Tile", x, g.vector(counts), shape=dims)
+    dims = [g.algebra.product(pair) for pair in zip(x.shape, g.dims(counts), strict=True)]
+    return x if tuple(dims) == x.shape else g.op("Tile", x, g.vector(counts), shape=dims)
 
 
 @rule("RepeatInterleaveInt")
-def _repeat_each(g: Builder, x: Tensor, count: int, axis: int | None, *_: object) -> Tensor:
+def _repeat_each(
+    g: Builder, x: Tensor, count: int, axis: int | None, output_size: object = None
+) -> Tensor:
     if axis is None:
-        x, axis = reshape(g, x, [-1]), 0
+        x, axis = flatten(g, x), 0
     axis %= x.rank
-    lengths = list(g.lengths(x))
-    lengths[axis] = scalars.multiply(g, lengths[axis], count)
     repeats = [count] + [1] * (x.rank - 1 - axis)
-    return reshape(g, _tile(g, unsqueeze(g, x, axis + 1), repeats), lengths)
+    return flatten(g, _tile(g, unsqueeze(g, x, axis + 1), repeats), axis, axis + 1)
 
 
 @rule("ChannelShuffle")
@@ -128,45 +156,16 @@ def _shuffle(g: Builder, x: Tensor, *, group: int) -> Tensor:
     return reshape(g, swap_axes(g, reshape(g, x, (batch, group, -1, *rest)), 1, 2), lengths)
 
 
-@rule("DepthToSpace")
+@rule("DepthToSpace", format=["NCHW"])
 def _depth_to_space(g: Builder, x: Tensor, *, block_size: int) -> Tensor:
     return g.op("DepthToSpace", x, blocksize=block_size)
 
 
-@rule("Pad")
-def _pad(
-    g: Builder,
-    x: Tensor,
-    paddings: Sequence[Sequence[Index]],
-    mode: str = "constant",
-    value: Number | None = None,
-) -> Tensor:
-    if mode not in ("constant", "reflect", "edge"):
-        raise UnsupportedError(f"{mode} padding")
-    before, after = zip(*paddings, strict=True)
-    fill = None if value is None else reshape(g, g.cast(value, x.dtype), ())
-    return g.op("Pad", x, g.vector([*before, *after]), fill, mode=mode)
+@rule("SpaceToDepth", format=["NCHW"])
+def _space_to_depth(g: Builder, x: Tensor, *, block_size: int) -> Tensor:
+    return g.op("SpaceToDepth", x, blocksize=block_size)
 
 
-@rule("PadV3 ConstantPadND")
-def _pad_from_last_axis(
-    g: Builder,
-    x: Tensor,
-    paddings: Tensor | Sequence[Index],
-    value: Number | None = None,
-    *,
-    mode: str = "constant",
-    paddings_contiguous: bool = True,
-) -> Tensor:
-    if not paddings_contiguous:
-        raise UnsupportedError("paddings_contiguous=False")
-    amounts = g.items(paddings)
-    pairs = list(zip(amounts[::2], amounts[1::2], strict=True))
-    return _pad(g, x, [(0, 0)] * (x.rank - len(pairs)) + pairs[::-1], mode, value)
-
-
-rule("Flatten")(lambda g, x: _flatten_between(g, x, 1, -1) if x.rank > 1 else unsqueeze(g, x, 1))
+rule("Flatten")(lambda g, x: flatten(g, x, 1) if x.rank > 1 else unsqueeze(g, x, 1))
 rule("ViewAs")(lambda g, x, other: reshape(g, x, g.lengths(other)))
 rule("ExpandAs")(lambda g, x, other: broadcast(g, x, g.lengths(other)))
-rule("ReflectionPad1D ReflectionPad2D")(functools.partial(_pad_from_last_axis, mode="reflect"))
-rule("ReplicationPad1D ReplicationPad2D")(functools.partial(_pad_from_last_axis, mode="edge"))

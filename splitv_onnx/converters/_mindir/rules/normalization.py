@@ -5,18 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import onnx
-
-from splitv_onnx.converters._mindir.builder import (
-    FLOAT,
-    Builder,
-    Tensor,
-    UnsupportedError,
-)
+from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.rules import layout, windows
 from splitv_onnx.converters._mindir.rules.matrices import per_channel
 from splitv_onnx.converters._mindir.rules.reductions import reduce
+from splitv_onnx.converters._mindir.rules.statistics import widened
 from splitv_onnx.converters._mindir.rules.table import rule
+from splitv_onnx.converters._mindir.tensors import Tensor, UnsupportedError
 
 
 @rule("BatchNorm")
@@ -55,11 +50,6 @@ def _standardized(g: Builder, x: Tensor, axes: Sequence[int], epsilon: float) ->
     return _unit_power(g, centred, axes, epsilon)
 
 
-def _widened(g: Builder, x: Tensor) -> Tensor:
-    """Squares overflow 16 bits, so MindSpore too takes these statistics in 32."""
-    return x if x.dtype == onnx.TensorProto.DOUBLE else g.cast(x, FLOAT)
-
-
 def _affine(g: Builder, x: Tensor, scale: Tensor | None, bias: Tensor | None) -> Tensor:
     x = x if scale is None else g.op("Mul", x, g.cast(scale, x.dtype))
     return x if bias is None else g.op("Add", x, g.cast(bias, x.dtype))
@@ -76,7 +66,7 @@ def _layer_norm(
     epsilon: float,
 ) -> Tensor:
     axes = range(begin_norm_axis % x.rank - x.rank, 0)
-    return _affine(g, _standardized(g, _widened(g, x), axes, epsilon), scale, bias)
+    return _affine(g, _standardized(g, widened(g, x), axes, epsilon), scale, bias)
 
 
 @rule("LayerNormExt")
@@ -88,19 +78,37 @@ def _layer_norm_ext(
 
 @rule("RmsNorm")
 def _rms_norm(g: Builder, x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
-    return _affine(g, _unit_power(g, _widened(g, x), range(-scale.rank, 0), epsilon), scale, None)
+    return _affine(g, _unit_power(g, widened(g, x), range(-scale.rank, 0), epsilon), scale, None)
 
 
 @rule("GroupNorm")
 def _group_norm(
     g: Builder, x: Tensor, groups: int, scale: Tensor, bias: Tensor, epsilon: float
 ) -> Tensor:
-    grouped = layout.reshape(g, _widened(g, x), (g.length(x, 0), groups, -1))
+    grouped = layout.reshape(g, widened(g, x), (g.length(x, 0), groups, -1))
     normal = layout.reshape(g, _standardized(g, grouped, [-1], epsilon), g.lengths(x))
     return _affine(g, normal, per_channel(g, scale, x.rank), per_channel(g, bias, x.rank))
 
 
-@rule("L2Normalize")
-def _unit_length(g: Builder, x: Tensor, *, axis: Sequence[int], epsilon: float) -> Tensor:
-    squares = reduce("ReduceSum", g, g.op("Mul", x, x), axis, keep_dims=True)
-    return g.op("Div", x, g.op("Sqrt", g.op("Max", squares, g.cast(epsilon, x.dtype))))
+@rule("InstanceNorm", ignoring="momentum")
+def _instance_norm(
+    g: Builder,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float,
+) -> Tensor:
+    """It normalizes by the input's own statistics in evaluation too, and only writes the others."""
+    normal = _standardized(g, widened(g, x), range(2, x.rank), epsilon)
+    return _affine(g, normal, per_channel(g, scale, x.rank), per_channel(g, bias, x.rank))
+
+
+@rule("LRN", norm_region=["ACROSS_CHANNELS"])
+def _local_response(
+    g: Builder, x: Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float
+) -> Tensor:
+    size = 2 * depth_radius + 1  # ONNX scales the mean of the squares, and MindSpore their sum.
+    return g.op("LRN", x, size=size, bias=float(bias), alpha=float(alpha * size), beta=float(beta))

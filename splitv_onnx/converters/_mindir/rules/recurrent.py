@@ -5,13 +5,17 @@ MindSpore unrolls the other recurrent layers itself.
 
 from __future__ import annotations
 
-from splitv_onnx.converters._mindir.builder import Builder, Tensor, UnsupportedError, known
+from typing import Any
+
+from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.rules import layout
 from splitv_onnx.converters._mindir.rules.indexing import cut_out
 from splitv_onnx.converters._mindir.rules.table import rule
+from splitv_onnx.converters._mindir.tensors import Tensor, UnsupportedError, known
 
 # Gates by their letters, in ONNX's order.
 _LSTM_GATES, _GRU_GATES = "iofc", "zrh"
+_LSTM_LAYER = "-_DynamicLSTMCPUGPU/"
 
 
 def _regated(g: Builder, weights: Tensor, size: int, order: str) -> Tensor:
@@ -37,11 +41,12 @@ def _run_lstm(
     """`parts` are the input weights, the hidden weights, and the summed bias if there is one."""
     size = known(hidden.shape[-1], "a hidden size")
     from_input, from_hidden, *bias = (_regated(g, part, size, order) for part in parts)
-    biases = g.op("Pad", bias[0], g.vector([0, 0, 0, 4 * size])) if bias else None
+    zeros = g.constant([[0] * 4 * size], from_input.dtype)
+    biases = layout.join(g, [*bias, zeros], 1) if bias else None
     return _run(g, "LSTM", x, [from_input, from_hidden, biases], hidden, cell, hidden_size=size)
 
 
-@rule("LSTM")
+@rule("LSTM", ignoring="dropout num_directions")
 def _packed_lstm(
     g: Builder,
     x: Tensor,
@@ -65,13 +70,30 @@ def _packed_lstm(
         for part in (slice(middle), slice(middle, end))
     ]
     if has_bias:
-        # A net saved on a GPU holds two biases, and one saved on a CPU their sum.
         biases = layout.reshape(g, cut_out(g, packed, {0: slice(end, None)}), (-1, rows))
+        # nn.LSTM packs two biases only on a GPU, whose kernel adds them. A CPU's reads the first.
+        if biases.shape[0] != 1 and _LSTM_LAYER not in g.scope:
+            g.caution(
+                "has two biases. The model uses only the first, as MindSpore does on a CPU. A GPU "
+                "adds both: for that result, use nn.LSTM"
+            )
+            biases = cut_out(g, biases, {0: slice(1)})
         parts.append(g.op("ReduceSum", biases, g.vector([0]), keepdims=0))
     return _run_lstm(g, x, parts, "ifco", hidden, cell)
 
 
-@rule("DynamicRNN")
+_ASCEND_DEFAULTS: dict[str, Any] = {
+    "ignoring": "input_size hidden_size is_training placeholder_index",
+    "activation": ["tanh"],
+    "cell_depth": [1],
+    "direction": ["UNIDIRECTIONAL"],
+    "keep_prob": [1],
+    "num_proj": [0],
+    "time_major": [True],
+}
+
+
+@rule("DynamicRNN", cell_type=["LSTM"], use_peephole=[False], **_ASCEND_DEFAULTS)
 def _ascend_lstm(
     g: Builder,
     x: Tensor,
@@ -93,7 +115,7 @@ def _ascend_lstm(
     return steps, steps  # The third result is the cell state at every step, which ONNX lacks.
 
 
-@rule("DynamicGRUV2")
+@rule("DynamicGRUV2", cell_clip=[-1], **_ASCEND_DEFAULTS)
 def _ascend_gru(
     g: Builder,
     x: Tensor,

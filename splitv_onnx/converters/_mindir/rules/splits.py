@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from splitv_onnx import spec
-from splitv_onnx.converters._mindir.builder import (
-    Builder,
-    Index,
-    Tensor,
-    known,
-)
+from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.rules import scalars
+from splitv_onnx.converters._mindir.rules.indexing import cut_out
 from splitv_onnx.converters._mindir.rules.table import rule
+from splitv_onnx.converters._mindir.tensors import Index, Tensor, known
 from splitv_onnx.graph.domains import DOMAIN, OP_TYPE
 
 
@@ -26,10 +24,15 @@ def cut(g: Builder, x: Tensor, sizes: Sequence[Index], axis: int) -> tuple[Tenso
         spec.check_sizes(constants, len(sizes))
         if isinstance(length, int):
             sizes = lengths = spec.resolve_sizes(constants, length)
+        elif spec.REST not in constants:
+            g.equate([length], [sum(constants)])
+    if x.data is not None and all(isinstance(n, int) for n in lengths):
+        edges = [0, *itertools.accumulate(map(int, lengths))]
+        return tuple(cut_out(g, x, {axis: slice(*pair)}) for pair in itertools.pairwise(edges))
     attributes = {"domain": DOMAIN, "split_dim": axis, "num_split": len(sizes)}
     node = g.add_node(OP_TYPE, [x, g.vector(sizes)], len(sizes), **attributes)
     return tuple(
-        Tensor(name, x.dtype, (*x.shape[:position], piece, *x.shape[position + 1 :]))
+        Tensor(name, x.dtype, x.shape_with(position, piece))
         for name, piece in zip(node.output, lengths, strict=True)
     )
 
@@ -63,12 +66,12 @@ def _chunk(g: Builder, x: Tensor, chunks: int, dim: int) -> tuple[Tensor, ...]:
     return cut(g, x, [size] * (chunks - 1) + [spec.REST], dim)
 
 
-@rule("Split")
+@rule("Split", ignoring="num_split size_splits")
 def equal_parts(g: Builder, x: Tensor, axis: int, output_num: int) -> tuple[Tensor, ...]:
     return cut(g, x, [scalars.floor_divide(g, g.length(x, axis), output_num)] * output_num, axis)
 
 
-@rule("Unstack UnstackExtView")
+@rule("Unstack UnstackExtView", ignoring="num")
 def _unstack(g: Builder, x: Tensor, axis: int) -> tuple[Tensor, ...]:
     pieces = cut(g, x, [1] * known(x.shape[axis], "a number of pieces"), axis)
     return tuple(g.op("Squeeze", piece, g.vector([axis])) for piece in pieces)

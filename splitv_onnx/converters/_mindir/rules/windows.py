@@ -2,52 +2,87 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
-from splitv_onnx.converters._mindir.builder import (
+from splitv_onnx.converters._mindir.builder import Builder
+from splitv_onnx.converters._mindir.rules import layout, scalars
+from splitv_onnx.converters._mindir.rules.padding import Pairs
+from splitv_onnx.converters._mindir.rules.table import meaning
+from splitv_onnx.converters._mindir.tensors import (
+    Index,
     Tensor,
     UnsupportedError,
 )
 
-Sizes = Sequence[int] | int
+Sizes: TypeAlias = Sequence[int] | int
 
-_MODES = {0: "pad", 1: "same", 2: "valid"}
-
-
-def check_channels_first(layout: int | str) -> None:
-    if layout not in (0, 14, "NCHW", "NCDHW"):
-        raise UnsupportedError("a layout with the channels last")
+_MODES = {0: "pad", 1: "same", 2: "valid", "calculated": "pad"}
+_MODES |= {name: name for name in _MODES.values()}
 
 
-def spatial(x: Tensor, sizes: Sizes) -> list[int]:
+def check_channels_first(format: int | str) -> None:
+    if format not in (0, 14, "NCHW", "NCDHW"):
+        raise UnsupportedError(f"the layout {format!r}: only channels first exports")
+
+
+def spatial(count: int, sizes: Sizes) -> list[int]:
     """Give one size for each spatial axis, from one for all or one for every axis."""
     values = [sizes] if isinstance(sizes, int) else list(sizes)
-    count = x.rank - 2
     return values * count if len(values) == 1 else values[-count:]
 
 
 def mode_name(mode: int | str) -> str:
-    return _MODES[mode] if isinstance(mode, int) else mode.lower()
+    return meaning("pad_mode", mode, _MODES)
 
 
-def spans(kernel: Sequence[int], dilations: Sequence[int]) -> list[int]:
-    return [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+def batched(g: Builder, x: Tensor, count: int, layer: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a layer of `count` spatial axes, to a tensor that may have no batch axis."""
+    if x.rank == count + 2:
+        return layer(x)
+    if x.rank != count + 1:
+        raise UnsupportedError(f"an input of rank {x.rank}")
+    return layout.drop_axis(g, layer(layout.unsqueeze(g, x, 0)), 0)
 
 
-def padding(
-    x: Tensor, mode: int | str, pairs: Sizes, window: Sequence[int], strides: Sequence[int]
-) -> dict[str, Any]:
-    """Give ONNX's attributes for a pad mode. `pairs` holds each axis's before and after."""
-    if mode_name(mode) == "valid":
-        return {}
-    if mode_name(mode) == "pad":
-        amounts = [pairs] * 2 * len(window) if isinstance(pairs, int) else list(pairs)
-        return {"pads": amounts[::2] + amounts[1::2]}
-    totals = []
-    for length, size, stride in zip(x.shape[2:], window, strides, strict=True):
-        if isinstance(length, str) and stride > 1:
-            return {"auto_pad": "SAME_UPPER"}
-        last = stride if isinstance(length, str) else length % stride or stride
-        totals.append(max(size - last, 0))
-    return {"pads": [total // 2 for total in totals] + [total - total // 2 for total in totals]}
+@dataclasses.dataclass(frozen=True)
+class Window:
+    kernel: list[int]
+    strides: list[int]
+    dilations: list[int]
+
+    @classmethod
+    def of(cls, count: int, kernel: Sizes, strides: Sizes | None, dilations: Sizes = 1) -> Window:
+        return cls(*(spatial(count, sizes) for sizes in (kernel, strides or kernel, dilations)))
+
+    @property
+    def spans(self) -> list[int]:
+        return [(size - 1) * gap + 1 for size, gap in zip(self.kernel, self.dilations, strict=True)]
+
+    def pairs(self, g: Builder, x: Tensor, mode: int | str, amounts: Sizes) -> Pairs:
+        """Give the padding before and after each axis. `amounts` lists it so, for mode "pad"."""
+        if mode_name(mode) == "same":
+            return [self._same(g, x, axis) for axis in range(len(self.kernel))]
+        flat = spatial(2 * len(self.kernel), amounts if mode_name(mode) == "pad" else 0)
+        if min(flat) < 0:
+            raise UnsupportedError(f"the padding {flat}")
+        return list(zip(flat[::2], flat[1::2], strict=True))
+
+    def _same(self, g: Builder, x: Tensor, axis: int) -> tuple[Index, Index]:
+        span, stride = self.spans[axis], self.strides[axis]
+        if stride == 1 or span == 1:
+            return (span - 1) // 2, span // 2
+        beyond = scalars.modulo(g, scalars.add(g, g.length(x, axis + 2), stride - 1), stride)
+        total = scalars.larger(g, scalars.subtract(g, span - 1, beyond), 0)
+        before = scalars.floor_divide(g, total, 2)
+        return before, scalars.subtract(g, total, before)
+
+    def attributes(self, pairs: Pairs) -> dict[str, Any] | None:
+        """Give ONNX's attributes for the padding, or None if a node of its own must do it."""
+        amounts = [amount for side in zip(*pairs, strict=True) for amount in side]
+        if all(isinstance(amount, int) for amount in amounts):
+            return {"pads": amounts}
+        # Only "same" varies. onnxruntime gets that wrong with dilation, or gaps between windows.
+        covers = all(size >= step for size, step in zip(self.kernel, self.strides, strict=True))
+        return {"auto_pad": "SAME_UPPER"} if covers and set(self.dilations) == {1} else None
