@@ -22,9 +22,8 @@ def main() -> None:
     if "large" in arguments.suites and not importlib.util.find_spec("torch"):
         parser.error("the suite 'large' needs PyTorch: install it, or choose other --suites")
     for name in arguments.suites:
-        for threads in arguments.threads:
-            table = markdown(SUITES[name](Clock(threads, arguments.rounds)))
-            print(f"### {name}, threads: {threads}\n\n{table}\n", flush=True)
+        rows = {n: list(SUITES[name](Clock(n, arguments.rounds))) for n in arguments.threads}
+        print(f"### {name}\n\n{markdown(rows)}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -23,9 +23,7 @@ _CASES = {  # Each layer's depth and width.
         for count, depth, width in [
             (26, 16, 1),
             (26, 16, 16),
-            (4, 512, 2),
             (8, 64, 64),
-            (4, 128, 128),
             (4, 256, 256),
             (2, 1024, 512),
         ]

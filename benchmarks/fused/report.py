@@ -1,7 +1,7 @@
 """Timing one case, and a suite's rows as a Markdown table."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from ..kernel.timing import time_all
 from .sessions import Run
@@ -33,13 +33,18 @@ class Clock:
         return Row(label, batch, times, ratios(times), is_disturbed)
 
 
-def markdown(rows: Iterable[Row]) -> str:
+def markdown(suites: Mapping[int, Sequence[Row]]) -> str:
+    """Give all of the first thread count's figures, and the others' first ratio."""
+    _, *others = suites
     lines: list[list[str]] = []
-    for row in rows:
+    for row, *again in zip(*suites.values(), strict=True):
         if not lines:
-            lines.append(["Case", "Batch", *(f"{name}, µs" for name in row.times), *row.ratios])
+            times = (f"{name}, µs" for name in row.times)
+            lines.append(["Case", "Batch", *times, *row.ratios, *(f"{n} threads" for n in others)])
             lines.append(["---", *["--:"] * (len(lines[0]) - 1)])
-        label = row.label + (" (disturbed)" if row.is_disturbed else "")
+        is_disturbed = any(each.is_disturbed for each in (row, *again))
         times = (f"{time:,.1f}" if time < 100 else f"{time:,.0f}" for time in row.times.values())
-        lines.append([label, str(row.batch), *times, *(f"{r:.2f}" for r in row.ratios.values())])
+        ratios = [*row.ratios.values(), *(next(iter(each.ratios.values())) for each in again)]
+        label = row.label + (" (disturbed)" if is_disturbed else "")
+        lines.append([label, str(row.batch), *times, *(f"{ratio:.2f}" for ratio in ratios)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

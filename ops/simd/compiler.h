@@ -29,13 +29,18 @@
 #endif
 
 // Arrays of vectors stay in registers only when the loops over them are unrolled.
-#ifdef __GNUC__
+// Under a sanitizer, the copies of each loop only make the build several times as long.
+#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__)
 #define SPLITV_UNROLL_BY(count) SPLITV_PRAGMA(GCC unroll count)
+#else
+#define SPLITV_UNROLL_BY(count)
+#endif
+#define SPLITV_UNROLL SPLITV_UNROLL_BY(16)
+
+#ifdef __GNUC__
 #define SPLITV_INLINE inline __attribute__((always_inline))
 #define SPLITV_RARELY(condition) __builtin_expect(condition, 0)
 #else
 #define SPLITV_RARELY(condition) (condition)
-#define SPLITV_UNROLL_BY(count)
 #define SPLITV_INLINE __forceinline
 #endif
-#define SPLITV_UNROLL SPLITV_UNROLL_BY(16)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -19,6 +20,7 @@ TABLE_TYPES = frozenset(
     {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.UINT8, ir.DataType.INT8}
 )
 _INPUTS = ("ids", "table", "offsets")
+_TYPES = (ID_TYPES, TABLE_TYPES, ID_TYPES - {ir.DataType.FLOAT})
 _COLUMNS, _ELEMENTS = range(2**31), range(2**56 + 1)
 _LISTS = {
     "kinds": range(len(Kind)),
@@ -34,6 +36,17 @@ _ATTRIBUTES = {
     **dict.fromkeys(("axis", "bags"), ir.AttributeType.INT),
     **dict.fromkeys(_LISTS, ir.AttributeType.INTS),
     "scales": ir.AttributeType.FLOATS,
+}
+_OF_LOOKUP = {  # The list that holds each of a Lookup's members, in their order.
+    "columns": "column",
+    "starts": "start",
+    "rows": "rows",
+    "widths": "width",
+    "lengths": "length",
+    "kinds": "pooling",
+    "offset_columns": "offset_column",
+    "scales": "scale",
+    "zero_points": "zero_point",
 }
 
 
@@ -84,23 +97,11 @@ def write(
     bags = Bags.OFFSETS_AND_END if has_end else Bags.OFFSETS
     if offsets is None:
         bags, offsets = Bags.FIXED, b.constant(np.zeros((1, 1), np.int64), "no_offsets")
-    node = b.node(
-        NAME,
-        [ids, table, offsets],
-        1,
-        domain=DOMAIN,
-        axis=axis,
-        bags=int(bags),
-        kinds=[int(each.pooling) for each in lookups],
-        columns=[int(each.column) for each in lookups],
-        lengths=[int(each.length) for each in lookups],
-        offset_columns=[int(each.offset_column) for each in lookups],
-        starts=[int(each.start) for each in lookups],
-        rows=[int(each.rows) for each in lookups],
-        widths=[int(each.width) for each in lookups],
-        zero_points=[int(each.zero_point) for each in lookups],
-        scales=[float(each.scale) for each in lookups],
-    )
+    lists: dict[str, Any] = {
+        name: [(int if name in _LISTS else float)(getattr(each, member)) for each in lookups]
+        for name, member in _OF_LOOKUP.items()
+    }
+    node = b.node(NAME, [ids, table, offsets], 1, domain=DOMAIN, axis=axis, bags=int(bags), **lists)
     if problem := OP.problem(node):
         raise ValueError(problem)
     types = [(facts.dtype_of(value), facts.shape_of(value)) for value in (ids, table, offsets)]
@@ -109,10 +110,9 @@ def write(
 
 
 def _lookups(node: ir.Node) -> list[Lookup]:
-    names = ("columns", "starts", "rows", "widths", "lengths")
-    lists = [node.attributes[name].as_ints() for name in names]
-    kinds = map(Kind, node.attributes["kinds"].as_ints())
-    return [Lookup(*each) for each in zip(*lists, kinds, strict=True)]
+    lists = {name: attribute.value for name, attribute in node.attributes.items()}
+    lists["kinds"] = map(Kind, lists["kinds"])
+    return [Lookup(*each) for each in zip(*map(lists.__getitem__, _OF_LOOKUP), strict=True)]
 
 
 def _check(node: ir.Node) -> str | None:
@@ -121,6 +121,10 @@ def _check(node: ir.Node) -> str | None:
         return "axis must be 0 or 1, and bags 0, 1 or 2"
     if problem := list_problem(node, {**_LISTS, "scales": None}):
         return problem
+    dtypes = [facts.dtype_of(value) if value else None for value in node.inputs]
+    for name, dtype, allowed in zip(_INPUTS, dtypes, _TYPES, strict=True):
+        if dtype is not None and dtype not in allowed:
+            return f"{name} cannot be of {dtype.name.lower()}"
     fields, size = _lookups(node), stored_length(node.inputs[1])
     for index, field in enumerate(fields):
         is_dense = field.pooling is Kind.DENSE
@@ -132,7 +136,17 @@ def _check(node: ir.Node) -> str | None:
             return f"field {index} has a table of no rows"
         if not is_dense and size is not None and field.start + field.rows * field.width > size:
             return f"field {index} reads past the end of the table"
+        if not is_dense and not _suits(field, dtypes[1]):
+            return f"field {index} has a scale or a zero point that the table's type cannot have"
     return "every field is dense" if all(f.pooling is Kind.DENSE for f in fields) else None
+
+
+def _suits(field: Lookup, table: ir.DataType | None) -> bool:
+    if table is None:
+        return True
+    if table.is_floating_point():
+        return (field.scale, field.zero_point) == (1, 0)
+    return int(table.min) <= field.zero_point <= int(table.max)
 
 
 def _infer(node: ir.Node, inputs: Sequence[TensorType]) -> list[TensorType]:

@@ -113,6 +113,7 @@ def test_inlined_lookups_are_a_few_common_ops():
         ("rows", [4], "rows has 1 elements, but widths has 2"),
         ("rows", [4, 7], "field 1 reads past the end of the table"),
         ("kinds", [1, 4], r"kinds holds a number outside \[0, 3\]"),
+        ("zero_points", [0, 3], "field 1 has a scale or a zero point"),
         ("kinds", [0, 0], "every field is dense"),
     ],
 )

@@ -12,6 +12,7 @@ from graphs import stock_session
 
 import splitv_onnx as sv
 from splitv_onnx.domain import split_gather
+from splitv_onnx.domain.op import Op
 from splitv_onnx.domain.split_gather import Lookup
 
 WIDTHS = [*range(1, 11), 15, 16, 17, 24, 31, 32, 33, 70]
@@ -96,7 +97,8 @@ def test_bad_offsets_are_named(library, offsets, message, has_end):
         (np.zeros((1, 2), int), TABLE, [Lookup(0, 0, 1, 1, scale=2)], "field 0 has a scale"),
     ],
 )
-def test_wrong_inputs_are_refused(library, ids, table, fields, message):
+def test_wrong_inputs_are_refused(library, monkeypatch, ids, table, fields, message):
+    monkeypatch.setattr(Op, "problem", lambda *_: None)  # Or the writer would refuse them first.
     with pytest.raises(Exception, match=message):
         run(Gather(ids, table, fields), library)
 
