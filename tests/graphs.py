@@ -13,8 +13,6 @@ from splitv_onnx.runtime import installed, library
 
 TARGETS = ["auto", "standard", "custom"]
 OPSETS = range(7, installed.newest_opset() + 1)
-ONNX_LOWERS = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 24)
-"""Older converters cannot move most ops to a lower opset."""
 needs_kernel = pytest.mark.skipif(not library.find_library(), reason="the kernel is not built")
 
 

@@ -6,7 +6,6 @@ import onnx_ir as ir
 import onnx_ir.passes.common
 import pytest
 from graphs import (
-    ONNX_LOWERS,
     TARGETS,
     assert_equivalent,
     assert_gives,
@@ -40,8 +39,6 @@ SPELLINGS = {
 @pytest.mark.parametrize("opset", [None, 7, 9, 10, 12, 13, 18])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_goes_between_all_targets(spelling, opset):
-    if spelling == "computed" and (opset or 18) < 14 and not ONNX_LOWERS:
-        pytest.skip("this onnx cannot lower Sub")
     source_opset, body, lengths = SPELLINGS[spelling]
     source = parse(f"{TWO} {{ {body} }}", source_opset)
     feeds = [{"x": noise(2, n)} for n in lengths]

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from graphs import ONNX_LOWERS, TARGETS, assert_gives, ops
+from graphs import TARGETS, assert_gives, ops
 from shared_data import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -12,7 +12,7 @@ MODELS = sorted([*SHARED.glob("f*/**/*.onnx"), *SHARED.glob("f*/**/*.mindir")])
 SOUND = ("static_control", "ten_into_four", "sequence_")
 
 
-@pytest.mark.parametrize("opset", [None, 11, 13] if ONNX_LOWERS else [None])
+@pytest.mark.parametrize("opset", [None, 11, 13])
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_gives_its_expected_outputs_or_is_refused(cli, tmp_path, path, target, opset):

@@ -112,6 +112,13 @@ def same_dim(one: ir.Value, axis: int, other: ir.Value, other_axis: int) -> bool
     return same(dim_of(one, axis), dim_of(other, other_axis))
 
 
+def same_shape(one: ir.Value, other: ir.Value) -> bool:
+    first, second = shape_of(one), shape_of(other)
+    if first is None or second is None or len(first) != len(second):
+        return one is other
+    return all(map(same, first, second))
+
+
 def front_axis(value: ir.Value, axis: int) -> int:
     """Count the axis from the front if the rank is known, so that equal axes compare equal."""
     rank = rank_of(value)

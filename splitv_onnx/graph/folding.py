@@ -19,6 +19,7 @@ Elements = npt.NDArray[Any]
 _MAX_DEPTH = 48
 _LARGEST_ARGUMENT = 64
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
+_MAKES = ("Cast", "ConstantOfShape", "Range")
 _MOVES = frozenset(
     "Concat Expand Gather Identity ReduceProd Reshape Slice Split Squeeze Tile Transpose Unsqueeze".split()  # noqa: SIM905
 )
@@ -60,7 +61,7 @@ class Folder:
             return None
         if op_type in ("Shape", "Size"):
             operands: list[Folded | None] = []
-        elif op_type in OPERATIONS or op_type in _MOVES or op_type in ("Cast", "ConstantOfShape"):
+        elif op_type in OPERATIONS or op_type in _MOVES or op_type in _MAKES:
             operands = []
             for source in node.inputs:
                 operands.append(self.fold(source, depth))
@@ -129,6 +130,11 @@ def _apply(
         fill = node.attributes["value"].as_tensor()
         _check_size(list(first))
         return fill.dtype, np.full(list(first), fit(fill.numpy().item(), fill.dtype), object)
+    if op_type == "Range":
+        counted = range(*(each.elements.item() for each in given))
+        if len(counted) > _LARGEST_ARGUMENT or max(map(abs, counted), default=0) >= 2**15:
+            raise OverflowError  # Runtimes count in a double, and add in the type.
+        return dtype, list(counted)
     if op_type == "Cast":
         to = ir.DataType(node.attributes["to"].as_int())
         return to, _each(lambda element: fit(element, to), first)

@@ -9,7 +9,15 @@ from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.spec import Shape
 
-__all__ = ["Elements", "Length", "constant_integers", "dims_in", "evaluate", "may_hold_rest"]
+__all__ = [
+    "Elements",
+    "Length",
+    "condition_of",
+    "constant_integers",
+    "dims_in",
+    "evaluate",
+    "may_hold_rest",
+]
 
 
 def evaluate(value: ir.Value | None) -> Elements | None:
@@ -30,6 +38,13 @@ def dims_in(value: ir.Value | None) -> Shape | None:
     if folded is None or folded.dtype not in WHOLE:
         return None
     return tuple(e if isinstance(e, int) else as_dim(e) for e in folded.elements.flat)
+
+
+def condition_of(node: ir.Node) -> bool | None:
+    """Tell which way an If goes, if that is the same in every run."""
+    folded = Folder().fold(node.inputs[0] if node.inputs else None)
+    elements = [] if folded is None else list(folded.elements.flat)
+    return bool(elements[0]) if elements in ([0], [1]) else None
 
 
 def _made_of(value: ir.Value | None, kinds: tuple[type, ...]) -> Elements | None:

@@ -1,37 +1,29 @@
-"""Moving everything but the splits to another opset, with onnx's converter.
+"""Moving everything but the splits to another opset, a node and a version at a time.
 
-The converter sees one node at a time. Given a whole model it drops functions, sparse
-initializers and metadata, needs the weights in memory, and does not say which node it failed on.
+Where a version changed an op's form or meaning, `families` has the step across it. Across any
+other, a node passes as it is, provided that it uses nothing which the other version lacks.
 """
 
-import functools
+import dataclasses
+from collections import Counter
 
-import numpy as np
-import onnx
 import onnx_ir as ir
-from onnx import helper
 
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files.lossless import has_training_info
-from splitv_onnx.graph import facts, ir_versions
+from splitv_onnx.graph import ir_versions
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
-from splitv_onnx.graph.walking import is_op, node_label, standard_opset, subgraphs, user_functions
-from splitv_onnx.opsets import schemas
-from splitv_onnx.spec import INT64_MAX
-from splitv_onnx.text import one_line
-
-_LARGEST_ARGUMENT = 64
-_FAILURES_SHOWN = 8
-_SHAPE_HAS_RANGE = 15
-_ALONG_ONE_AXIS_SINCE_13 = ("Hardmax", "LogSoftmax", "Softmax")
-
-
-class _CannotMove(Exception):
-    pass
+from splitv_onnx.graph.walking import Scope, is_op, node_label, standard_opset, user_functions
+from splitv_onnx.opsets import borrowing, families, fitting, schemas
+from splitv_onnx.opsets.site import CannotMove, Site, Step
+from splitv_onnx.shapes.refinement import infer_node
+from splitv_onnx.splits.pending import add_split
+from splitv_onnx.splits.reading import read_split
 
 
 def move(model: ir.Model, opset: int) -> None:
+    """Move a model whose shapes are inferred, and whose splits are pending."""
     if has_training_info(model):
         raise ModelError("the model holds training info, which cannot change opset; strip it first")
     schemas.check_nodes(model)
@@ -40,212 +32,114 @@ def move(model: ir.Model, opset: int) -> None:
     for root in roots:
         root.opset_imports.pop("ai.onnx", None)
         root.opset_imports[""] = opset
-    failures: dict[str, str] = {}
+    failures: Counter[tuple[str, str]] = Counter()
+    examples: dict[tuple[str, str], str] = {}
     with Editor(model) as editor:
-        for node in list(editor.nodes()):
-            if not node.domain and editor.is_live(node) and not is_op(node, "Constant"):
+        mover = _Mover(editor, opset)
+        for node in sorted(editor.nodes(), key=_is_constant):
+            source = sources[editor.scope(node).root]
+            if not node.domain and source != opset and editor.is_live(node):
+                op_type, label = node.op_type, node_label(node)
                 try:
-                    _move_node(node, sources[editor.scope(node).root], opset, editor)
-                except _CannotMove as error:
-                    failures.setdefault(node.op_type, f"'{node_label(node)}' ({error})")
-        for node in list(editor.nodes()):
-            if is_op(node, "Constant"):
-                _move_constant(node, opset, editor)
-    if failures:
-        named = [f"{op_type} {why}" for op_type, why in failures.items()][:_FAILURES_SHOWN]
-        raise ModelError(
-            f"cannot move to opset {opset}: {'; '.join(named)}. "
-            "Export the model at that opset, or choose one nearer to its own"
-        )
+                    mover.move(node, source, fitting.runs(node, source))
+                except CannotMove as error:
+                    failures[op_type, str(error)] += 1
+                    examples.setdefault((op_type, str(error)), label)
+        if failures:
+            raise ModelError(_refusal(opset, failures, examples))
     ir_versions.follow_opset(model, opset)
 
 
-def _move_constant(node: ir.Node, opset: int, editor: Editor) -> None:
-    """Before opset 12 a Constant is always a tensor, and before 9 a floating-point one."""
-    stored = facts.stored_tensor(node.outputs[0]) if opset < 12 else None
-    if stored is None:
-        return
-    node.attributes.clear()
-    node.attributes["value"] = ir.AttrTensor("value", stored)
-    if opset < 9 and not stored.dtype.is_floating_point():
-        b = editor.builder(node)
-        b.node("Identity", [b.constant(stored.numpy())], node.outputs)
-        editor.replace([node], b)
+def _refusal(
+    opset: int, failures: Counter[tuple[str, str]], examples: dict[tuple[str, str], str]
+) -> str:
+    named = [
+        f"{op_type} '{examples[op_type, why]}'{f' and {count - 1:,} more' * (count > 1)} ({why})"
+        for (op_type, why), count in failures.items()
+    ]
+    return (
+        f"cannot move to opset {opset}: {'; '.join(named)}. "
+        "Export the model at that opset, or choose one nearer to its own"
+    )
 
 
-def _schema(op_type: str, opset: int) -> onnx.defs.OpSchema:
-    try:
-        schema = onnx.defs.get_schema(op_type, opset)
-    except onnx.defs.SchemaError:
-        raise _CannotMove(f"opset {opset} has no such op") from None
-    return schema
+class _Mover:
+    def __init__(self, editor: Editor, goal: int) -> None:
+        self._editor = editor
+        self._goal = goal
+
+    def move(self, node: ir.Node, opset: int, must_run: bool) -> None:
+        """Take a node from an opset to the goal. `must_run` is whether onnxruntime ran its source."""
+        s = Site(node, opset, self._editor)
+        while (version := schemas.next_version(node.op_type, s.opset, self._goal)) is not None:
+            op_type, after = node.op_type, version if version > s.opset else version - 1
+            step = self._step(s, version, after)
+            if step and not self._survives(s, step, must_run):
+                return
+            if op_type == node.op_type:
+                schemas.drop_idle_attributes(s, after)
+            s.opset = after
+        fitting.check(node, self._goal)
+        if must_run and not fitting.runs(node, self._goal):
+            if not schemas.function_opsets(node.op_type, s.opset):
+                raise CannotMove("onnxruntime has no kernel for it there")
+            self._survives(s, borrowing.write_function, must_run)
+
+    def _step(self, s: Site, version: int, after: int) -> Step | None:
+        op_type = s.node.op_type
+        if borrowing.needs_function(op_type, s.opset, self._goal):
+            return borrowing.write_function
+        if not families.knows(version) and schemas.is_changed_at(op_type, version):
+            return lambda s: borrowing.ask_converter(s, after)
+        return (families.UP if after == version else families.DOWN).get((op_type, version))
+
+    def _survives(self, s: Site, step: Step, must_run: bool) -> bool:
+        """Take a step, move what it wrote, and tell whether the node itself is still there."""
+        node, read = s.node, s.node.inputs
+        step(s)
+        is_replaced = node.outputs[0].producer() is not node
+        if s.pending is not None:
+            b, s.pending = s.pending, None
+            self._place(b, node, is_replaced, must_run)
+        if read != node.inputs:
+            self._editor.release(read)
+        return not is_replaced and self._editor.is_live(node)
+
+    def _place(self, b: Builder, old: ir.Node, is_replaced: bool, must_run: bool) -> None:
+        editor = self._editor
+        editor.insert(b, old)
+        scope = _at_opset(editor.scope(old), b.opset)
+        for node in b.nodes:
+            infer_node(node, scope, editor.model)
+        if is_replaced:
+            inherit(next((n for n in b.nodes if n.op_type == old.op_type), b.nodes[-1]), old)
+            editor.prune([old])
+        # A function body also computes what only its other callers need.
+        editor.prune(node for node in b.nodes if set(node.outputs).isdisjoint(old.outputs))
+        for node in filter(editor.is_live, sorted(b.nodes, key=_is_constant)):
+            op_type = node.op_type
+            try:
+                if op_type == "Split":
+                    self._make_pending(node, scope)
+                else:
+                    self.move(node, b.opset, must_run)
+            except CannotMove as error:
+                is_itself = op_type == old.op_type
+                raise error if is_itself else CannotMove(f"as {op_type}, {error}") from None
+
+    def _make_pending(self, node: ir.Node, scope: Scope) -> None:
+        split = read_split(node, scope, self._editor.model)
+        if split is None or split.is_refused or not isinstance(split.axis, int):
+            raise CannotMove("its sizes do not fit")
+        b = self._editor.builder(node)
+        add_split(b, split.data, split.axis, split.sizes, split.outputs)
+        self._editor.replace([node], b)
 
 
-@functools.cache
-def _differs_only_in_types(op_type: str, source: int, opset: int) -> bool:
-    def outline(schema: onnx.defs.OpSchema) -> object:
-        parameters = [(p.name, p.option) for p in (*schema.inputs, *schema.outputs)]
-        attributes = {n: (a.description, a.default_value) for n, a in schema.attributes.items()}
-        return schema.doc or schema.since_version, schema.deprecated, parameters, attributes
-
-    return outline(_schema(op_type, source)) == outline(_schema(op_type, opset))
+def _at_opset(scope: Scope, opset: int) -> Scope:
+    return dataclasses.replace(scope, root=ir.Graph([], [], nodes=[], opset_imports={"": opset}))
 
 
-def _move_node(node: ir.Node, source: int, opset: int, editor: Editor) -> None:
-    if any(subgraphs(node)):
-        # The editor visits the bodies. Of the control-flow ops only Scan ever changed its form.
-        _schema(node.op_type, opset)
-        if is_op(node, "Scan") and (source < 9) != (opset < 9):
-            raise _CannotMove("Scan has a batch axis at opset 8 and none later")
-    elif _differs_only_in_types(node.op_type, source, opset):
-        _check_types(node, opset)
-    elif any(attribute.is_ref() for attribute in node.attributes.values()):
-        raise _CannotMove("its attributes come from the function's caller")
-    elif is_op(node, *_ALONG_ONE_AXIS_SINCE_13) and opset < 13 <= source:
-        _lower_softmax(node, editor)
-    elif is_op(node, "Shape") and opset < _SHAPE_HAS_RANGE:
-        _slice_shape(node, editor)
-    else:
-        _drop_idle_allowzero(node)
-        moved = _convert(_alone(node, source).SerializeToString(), opset)
-        _refuse_changed_meaning(node, moved, source, opset)
-        b = editor.builder(node)
-        _splice(ir.serde.deserialize_graph(moved), node, b)
-        editor.replace([node], b)
-
-
-def _check_types(node: ir.Node, opset: int) -> None:
-    schema = _schema(node.op_type, opset)
-    for values, parameters in ((node.inputs, schema.inputs), (node.outputs, schema.outputs)):
-        for value, parameter in zip(values, parameters, strict=False):
-            dtype = value and facts.dtype_of(value)
-            if dtype and f"tensor({dtype.name.lower()})" not in parameter.types:
-                raise _CannotMove(f"it takes no {dtype.name.lower()} there")
-
-
-def _lower_softmax(node: ir.Node, editor: Editor) -> None:
-    """Before opset 13 these ops span every axis from theirs on, so theirs is swapped to the end."""
-    (data,), axis = node.inputs, node.attributes.get_int("axis", -1)
-    rank = None if data is None else facts.rank_of(data)
-    if not rank and (axis != -1 or editor.builder(node).opset < 11):
-        raise _CannotMove("its meaning changed at opset 13, and its input's rank is unknown")
-    node.attributes["axis"] = ir.AttrInt64("axis", rank - 1 if rank else -1)
-    if rank and axis % rank != rank - 1:
-        swap = list(range(rank))
-        swap[axis], swap[-1] = swap[-1], swap[axis]
-        b = editor.builder(node)
-        result = b.op(node.op_type, b.op("Transpose", data, perm=swap), axis=rank - 1)
-        inherit(b.nodes[-1], node)
-        b.node("Transpose", [result], node.outputs, perm=swap)
-        editor.replace([node], b)
-
-
-def _refuse_changed_meaning(node: ir.Node, moved: onnx.GraphProto, source: int, opset: int) -> None:
-    """Catch the changes of meaning that older converters pass over in silence."""
-    names = {attribute.name for new in moved.node for attribute in new.attribute}
-    if is_op(node, "Resize", "Upsample") and source < 11 <= opset:
-        is_lost = "coordinate_transformation_mode" not in names
-    elif is_op(node, "Hardmax") and source < 13 <= opset and len(moved.node) == 1:
-        data = node.inputs[0] or ir.Value()
-        axis = node.attributes.get_int("axis", 1)
-        is_lost = "axis" not in names or facts.front_axis(data, axis) != facts.front_axis(data, -1)
-    else:
-        return
-    if is_lost:
-        raise _CannotMove("this version of onnx would change its meaning; upgrade onnx")
-
-
-def _slice_shape(node: ir.Node, editor: Editor) -> None:
-    """onnx cannot lower Shape, and nearly every dynamic model has one."""
-    start, end = node.attributes.get_int("start", 0), node.attributes.get_int("end", INT64_MAX)
-    node.attributes.clear()
-    if (start, end) != (0, INT64_MAX):
-        b = editor.builder(node)
-        b.slice(b.op("Shape", *node.inputs), 0, start, end, node.outputs[0])
-        editor.replace([node], b)
-
-
-def _drop_idle_allowzero(node: ir.Node) -> None:
-    """PyTorch sets allowzero on every Reshape, which alone would bar opsets below 14."""
-    shape = facts.constant_of(node.inputs[-1]) if is_op(node, "Reshape") else None
-    if shape is not None and shape.all():
-        node.attributes.pop("allowzero", None)
-
-
-def _alone(node: ir.Node, opset: int) -> onnx.ModelProto:
-    """Make a model of this one node, under names that let equal nodes share a conversion."""
-    graph = onnx.GraphProto(name="one_node")
-    copy = graph.node.add(op_type=node.op_type)
-    for attribute in node.attributes.values():
-        ir.serde.serialize_attribute_into(copy.attribute.add(), attribute)
-    for index, value in enumerate(node.inputs):
-        copy.input.append(f"in_{index}" if value else "")
-        stored = value and facts.stored_tensor(value)
-        array = facts.constant_of(value) if stored and stored.size <= _LARGEST_ARGUMENT else None
-        if array is not None and array.dtype == np.int64:
-            # From raw bytes, older converters read an empty list of axes, and say nothing.
-            tensor = helper.make_tensor(
-                f"in_{index}", onnx.TensorProto.INT64, array.shape, array.ravel()
-            )
-            graph.initializer.append(tensor)
-        elif array is not None:
-            graph.initializer.append(onnx.numpy_helper.from_array(array, f"in_{index}"))
-        elif value is not None:
-            graph.input.append(_describe(f"in_{index}", value))
-    for index, value in enumerate(node.outputs):
-        copy.output.append(f"out_{index}" if value.name else "")
-        if value.name:
-            graph.output.append(_describe(f"out_{index}", value))
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-
-
-def _describe(name: str, value: ir.Value) -> onnx.ValueInfoProto:
-    dtype = facts.dtype_of(value)
-    if dtype is None:
-        return helper.make_empty_tensor_value_info(name)
-    return helper.make_tensor_value_info(name, dtype, facts.shape_of(value))
-
-
-@functools.lru_cache(maxsize=4096)
-def _convert(one_node: bytes, opset: int) -> onnx.GraphProto:
-    try:
-        moved = onnx.version_converter.convert_version(onnx.load_from_string(one_node), opset)
-        context = onnx.checker.C.CheckerContext()
-        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
-        for node in moved.graph.node:
-            onnx.checker.check_node(node, context)
-        if all(info.type.tensor_type.elem_type for info in moved.graph.input):
-            onnx.shape_inference.infer_shapes(moved, check_type=True, strict_mode=True)
-    except Exception as error:  # The converter raises several unrelated classes.
-        raise _CannotMove(one_line(str(error).rpartition("failed: ")[2], 160)) from error
-    return moved.graph
-
-
-def _splice(moved: ir.Graph, old: ir.Node, b: Builder) -> None:
-    values = {f"in_{index}": value for index, value in enumerate(old.inputs)}
-    values |= {f"out_{index}": value for index, value in enumerate(old.outputs)}
-    # The converter may rename an output when it appends a node.
-    named = [value for value in old.outputs if value.name]
-    values |= {str(new.name): value for new, value in zip(moved.outputs, named, strict=False)}
-
-    def source(value: ir.Value | None) -> ir.Value | None:
-        if value is None or value.name is None:
-            return None
-        if value.name not in values:
-            constant = facts.constant_of(value)
-            assert constant is not None
-            values[value.name] = b.constant(constant)
-        return values[value.name]
-
-    results = {value.name for value in moved.outputs}
-    for node in moved:
-        if is_op(node, "Constant"):
-            continue
-        inputs = [source(value) for value in node.inputs]
-        for value in node.outputs:
-            if value.name not in results:
-                values[str(value.name)] = b.value(node.op_type) if value.name else ir.Value(name="")
-        outputs = [value for value in map(source, node.outputs) if value is not None]
-        new = b.node(node.op_type, inputs, outputs)
-        new.attributes.update(node.attributes)
-    inherit(next((n for n in b.nodes if n.op_type == old.op_type), b.nodes[-1]), old)
+def _is_constant(node: ir.Node) -> bool:
+    """Constants move last, since those that become attributes need not move at all."""
+    return is_op(node, "Constant")

@@ -43,10 +43,10 @@ def infer_loop(
     carried, collected = _settle(
         start, lambda state: infer_body(body, [(ir.DataType.INT64, turn), *state]), may_retry
     )
-    trips = _number(o, 0)
-    runs = (not o.has(0) or (trips or 0) > 0) and (not o.has(1) or bool(_number(o, 1)))
+    starts = not o.has(1) or bool(_number(o, 1))
+    runs = starts and (not o.has(0) or (_number(o, 0) or 0) > 0)
     never_breaks = _passes_on(body.outputs[0], body.inputs[1]) or _is_true(o, body.outputs[0])
-    count = trips if runs and never_breaks else None
+    count = _trips(o) if starts and never_breaks else None
     return carried[1:] + [
         (dtype, _stacked(shape if runs else _even_if_empty(shape, value), 0, count))
         for (dtype, shape), value in zip(collected, body.outputs[len(start) :], strict=True)
@@ -119,6 +119,14 @@ def _number(o: Operands, position: int) -> int | None:
     except Unproven:
         return None
     return numbers[0] if numbers and len(numbers) == 1 else None
+
+
+def _trips(o: Operands) -> Dim:
+    try:
+        (trips,) = o.dims(0)
+    except (Unproven, ValueError):
+        return None
+    return trips
 
 
 def _is_true(o: Operands, value: ir.Value) -> bool:

@@ -28,6 +28,7 @@ _READS_VALUES = {
     "TopK": (1,),
 }
 """The inputs whose values decide a shape."""
+_READS_DYNAMIC_AS_0 = ("Attention",)
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 _LARGEST_ARGUMENT = 64
 _SAME = ("SAME_UPPER", "SAME_LOWER")
@@ -127,12 +128,21 @@ def _read(type_: onnx.TypeProto.Tensor) -> TensorType:
 
 def _trusted(o: Operands, op_type: str, shape: Shape) -> Shape | None:
     if op_type in _POOLS or op_type == "ConvTranspose":
+        if len(shape) != len(o.shape()):
+            return rank_only(o.shape())  # onnx gave up halfway.
         is_agreed = _is_pool_agreed if op_type in _POOLS else _is_transpose_agreed
         spatial = enumerate(shape[2:])
         return (*shape[:2], *(dim if is_agreed(o, at, dim) else None for at, dim in spatial))
+    if op_type in _READS_DYNAMIC_AS_0 and not _is_static(o):
+        return tuple(None if isinstance(dim, int) else dim for dim in shape)
     if op_type == "STFT" and "onesided" not in o.attributes:
         return (*shape[:2], None, *shape[3:])  # Older onnx has the default wrong.
     return rank_only(shape) if op_type == "MaxUnpool" else shape
+
+
+def _is_static(o: Operands) -> bool:
+    shapes = [shape for position, (_, shape) in enumerate(o.types) if o.has(position)]
+    return all(shape is not None and all(isinstance(d, int) for d in shape) for shape in shapes)
 
 
 def _along(o: Operands, name: str, at: int, default: int) -> int:

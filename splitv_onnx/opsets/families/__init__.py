@@ -1,0 +1,42 @@
+"""The steps across each version that changed an op's form or meaning, one module a family.
+
+A step down from an op's first version writes it in older ops.
+"""
+
+from splitv_onnx.opsets.families import (
+    activations,
+    arithmetic,
+    constants,
+    control,
+    einsum,
+    indexing,
+    layout,
+    normalization,
+    pooling,
+    quantization,
+    reductions,
+    resampling,
+)
+from splitv_onnx.opsets.site import Steps
+
+_FAMILIES = (
+    activations,
+    arithmetic,
+    constants,
+    control,
+    einsum,
+    indexing,
+    layout,
+    normalization,
+    pooling,
+    quantization,
+    reductions,
+    resampling,
+)
+UP: Steps = {key: step for family in _FAMILIES for key, step in family.UP.items()}
+DOWN: Steps = {key: step for family in _FAMILIES for key, step in family.DOWN.items()}
+
+
+def knows(version: int) -> bool:
+    """Tell whether every op's changes at this opset have been gone through."""
+    return 7 < version <= 28
