@@ -185,7 +185,8 @@ def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
     if attribute.is_ref():
         return None
     if name == "value" and attribute.type == ir.AttributeType.TENSOR:
-        return attribute.as_tensor()
+        tensor: ir.TensorProtocol = attribute.value  # as_tensor checks a protocol, which is slow.
+        return tensor
     if name in ("value_int", "value_ints"):
         return ir.tensor(attribute.value, dtype=ir.DataType.INT64)
     if name in ("value_float", "value_floats"):

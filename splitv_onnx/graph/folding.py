@@ -127,7 +127,7 @@ def _apply(
     given = [operand for operand in operands if operand is not None]
     dtype, first = given[0]
     if op_type == "ConstantOfShape":
-        fill = node.attributes["value"].as_tensor()
+        fill = node.attributes["value"].value
         _check_size(list(first))
         return fill.dtype, np.full(list(first), fit(fill.numpy().item(), fill.dtype), object)
     if op_type == "Range":
