@@ -6,7 +6,6 @@ Build the models first: `python -m models`. The peers' results are kept in model
 import argparse
 import dataclasses
 import json
-import os
 import sys
 import warnings
 from pathlib import Path
@@ -43,7 +42,6 @@ def main() -> int:
         chosen = [each for name in options.names for each in subjects.named(name, options.batches)]
     except ValueError as error:
         parser.error(str(error))
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     warnings.simplefilter("ignore", SplitVWarning)
     skipped = [f"--skip={rule}" for rule in options.skip]
     results = []

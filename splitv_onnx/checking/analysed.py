@@ -14,11 +14,12 @@ from splitv_onnx.checking.lookups import varying_values
 from splitv_onnx.checking.pieces import Pieces
 from splitv_onnx.checking.user_inputs import Shapes
 from splitv_onnx.errors import ModelError
-from splitv_onnx.files import protos
+from splitv_onnx.files import protos, validation
 from splitv_onnx.graph import ir_versions
 from splitv_onnx.graph.facts import shape_of
 from splitv_onnx.graph.traits import Trait, ops_with
-from splitv_onnx.graph.walking import all_nodes
+from splitv_onnx.graph.walking import all_nodes, user_functions
+from splitv_onnx.limits import MAX_VERIFIED_NESTED_CALLS
 from splitv_onnx.repair import survey
 from splitv_onnx.runtime import installed, sessions
 from splitv_onnx.runtime.running import Feeds
@@ -78,9 +79,19 @@ class AnalysedModel:
         outputs = (v for v in self.model.graph.outputs if v in varying)
         return list(dict.fromkeys(str(v.name) for v in outputs if 0 not in (shape_of(v) or ())))
 
+    @functools.cached_property
+    def fan_out(self) -> str | None:
+        """Say why the model's functions would take too long to load, if they would."""
+        try:
+            if user_functions(self.model):
+                validation.refuse_fan_out(files.as_proto(self.source), MAX_VERIFIED_NESTED_CALLS)
+        except ModelError as error:
+            return str(error)
+        return None
+
     def exact_session(self, with_library: bool) -> Any:
         """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""
-        if self.is_random:
+        if self.is_random or self.fan_out:
             return self.edited_session(lambda proto: None, with_library)
         options = installed.plain_options()
         return sessions.open_session(self.source, None, options, with_library=with_library)
@@ -94,6 +105,8 @@ class AnalysedModel:
     def edited_session(
         self, edit: Callable[[onnx.ModelProto], None], with_library: bool = True
     ) -> Any:
+        if self.fan_out:
+            raise ModelError(self.fan_out)
         proto = files.as_proto(self.source)
         proto = protos.copy_of(proto) if proto is self.source else proto
         if self.is_random:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import all_nodes, is_op
-from splitv_onnx.splits.record import Parts, Split
+from splitv_onnx.splits.record import Parts, Spelling, Split
 from splitv_onnx.splits.windows import slice_bounds
 
 _FARTHEST = 2**20
@@ -19,7 +19,9 @@ _SUFFIX = "/watched-shape"
 
 class Pieces:
     def __init__(self, model: ir.Model, splits: Sequence[Split]) -> None:
+        splits = [split for split in splits if split.spelling is not Spelling.SEQUENCE]
         self._needs: dict[tuple[str, int], int] = {}
+        self._computed = [f"{v.name}{_SUFFIX}" for v in _computed_pieces(model.graph, splits)]
         self.has_unwatched = False
         """Whether a subgraph or a function cuts a dynamic dimension too."""
         for node, data, axis, need in (*_of_splits(splits), *_of_slices(model)):
@@ -30,24 +32,25 @@ class Pieces:
                 self._needs[key] = max(need, self._needs.get(key, 0))
             else:
                 self.has_unwatched = True
+        self._names = list(dict.fromkeys([*(name for name, _ in self._needs), *self._computed]))
 
     @property
     def any_watched(self) -> bool:
-        return bool(self._needs)
+        return bool(self._names)
 
     def watch(self, proto: onnx.ModelProto) -> None:
         """Make the model's proto give the shapes of what it cuts, as further outputs."""
         graph = proto.graph
         known = {x.name for x in graph.input} | {y for node in graph.node for y in node.output}
-        for name in dict.fromkeys(name for name, _ in self._needs):
+        for name in self._names:
             if (data := name.removesuffix(_SUFFIX)) in known:
                 graph.node.append(onnx.helper.make_node("Shape", [data], [name]))
                 graph.output.add(name=name).type.tensor_type.elem_type = onnx.TensorProto.INT64
 
     def shortfall(self, outputs: dict[str, Any]) -> int:
         """Take the further outputs away, and give by how much they fall short, in all."""
-        shapes = {name: outputs.pop(name, ()) for name in {name for name, _ in self._needs}}
-        return sum(
+        shapes = {name: outputs.pop(name, ()) for name in self._names}
+        return sum(0 in shapes[name] for name in self._computed) + sum(
             max(0, need - int(shapes[name][axis]))
             for (name, axis), need in self._needs.items()
             if -len(shapes[name]) <= axis < len(shapes[name])
@@ -60,6 +63,16 @@ def is_watcher(output_name: str) -> bool:
 
 _Cut = tuple[ir.Node, ir.Value, int, int]
 """A node, its data, its axis, and the length that it needs."""
+
+
+def _computed_pieces(graph: ir.Graph, splits: Sequence[Split]) -> Iterator[ir.Value]:
+    """Yield the pieces whose lengths the model works out, of which only emptiness tells."""
+    pieces = [v for split in splits if isinstance(split.sizes, ir.Value) for v in split.outputs]
+    pieces += [n.outputs[0] for n in graph if is_op(n, "Slice") and slice_bounds(n) is None]
+    for value in pieces:
+        is_fixed = all(isinstance(dim, int) for dim in facts.shape_of(value) or [None])
+        if value.graph is graph and not is_fixed:
+            yield value
 
 
 def _of_splits(splits: Sequence[Split]) -> Iterator[_Cut]:

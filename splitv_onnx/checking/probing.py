@@ -15,7 +15,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
 
 from splitv_onnx import files
 from splitv_onnx.checking.lookups import Length, Lookup, Uses
@@ -24,8 +23,10 @@ from splitv_onnx.errors import ModelError
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.graph.walking import user_functions
+from splitv_onnx.repair.inlining import inline_functions
 from splitv_onnx.runtime import installed, running, sessions
 from splitv_onnx.runtime.running import Feeds
+from splitv_onnx.shapes.inference import infer
 from splitv_onnx.splits.reading import is_split
 from splitv_onnx.targets.emitting import in_standard_ops
 
@@ -296,7 +297,8 @@ def _inlined(model: ir.Model) -> ir.Model:
         return model
     copy = model.clone()
     try:
-        InlinePass(lambda function: function.domain != DOMAIN)(copy)
+        inline_functions(copy)
     except (ValueError, ir.passes.PassError):
         return model
+    infer(copy)
     return copy

@@ -44,6 +44,8 @@ def before_and_after(
 
 def _timed(before: AnalysedModel, after: AnalysedModel, inputs: Feeds, shapes: Shapes) -> str:
     before.refuse_faults()
+    if before.fan_out:
+        return _TOO_SLOW
     opened = [timing.timed_session(side.source, threads=1) for side in (before, after)]
     feeds = trials.first_working(opened[0], before.feed_maker(inputs, shapes, after))[0]
     for session in opened:

@@ -55,8 +55,8 @@ def verify_or_check(
 ) -> str:
     """Verify a rewrite. If its source cannot run, check what can be checked and say so."""
     with progress.step("verifying"):
-        objection = _checker_objection(result.source)
-        if objection and not _checker_objection(source.source):
+        objection = _checker_objection(result)
+        if objection and not _checker_objection(source):
             raise VerificationError(f"the result fails onnx.checker: {objection}")
         try:
             return _compare(source, result, inputs, shapes, tolerance)
@@ -90,10 +90,11 @@ def _runtime_objection(analysed: AnalysedModel) -> str | None:
     return None
 
 
-def _checker_objection(model: files.ModelSource) -> str | None:
+def _checker_objection(analysed: AnalysedModel) -> str | None:
     try:
-        with files.loadable(model) as stored:
-            onnx.checker.check_model(stored, full_check=True)
+        with files.loadable(analysed.source) as stored:
+            # The full check follows every call of every function.
+            onnx.checker.check_model(stored, full_check=not analysed.fan_out)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
         return one_line(error)
     return None

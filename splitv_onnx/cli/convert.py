@@ -27,7 +27,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     step = ConvertPass(options.target, options.opset)
-    files.destination(options.output)
+    files.model_destination(options.output)
     if files.is_mindir(options.model):
         return _convert_mindir(options)
     model = files.load(options.model)

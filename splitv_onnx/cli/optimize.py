@@ -22,7 +22,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    files.destination(options.output)
+    files.model_destination(options.output)
     model = files.load(options.model)
     arrays, shapes = inputs.read(options, model)
     step = OptimizePass(

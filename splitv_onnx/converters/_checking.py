@@ -39,6 +39,10 @@ class _NoAnswerError(Exception):
     """The framework refused every input that was offered."""
 
 
+class _RefusedError(Exception):
+    """The export refused an input."""
+
+
 def check(model: onnx.ModelProto, example: Feeds, run: Run, framework: str) -> None:
     """Compare on `example`, or on made-up inputs if it is empty, then on other values and lengths.
 
@@ -61,7 +65,11 @@ def check(model: onnx.ModelProto, example: Feeds, run: Run, framework: str) -> N
         )
         return
     with contextlib.suppress(_NoAnswerError):
-        comparer.compare(*_first_answer(examples.with_ones(first[0]), run), _AT_ONE)
+        feeds, expected = _first_answer(examples.with_ones(first[0]), run)
+        if failure := comparer.failure(feeds):
+            _warn(f"the model fails on {_describe(feeds)}, where {framework} runs: {failure}")
+        elif len(expected) == len(first[1]):  # A chunk of so little may give fewer pieces.
+            comparer.compare(feeds, expected, _AT_ONE)
     for feeds in itertools.takewhile(lambda _: comparer.blank(), examples.louder(first[0])):
         with contextlib.suppress(_NoAnswerError):
             comparer.compare(*_first_answer([feeds], run), _EXPORTER)
@@ -104,18 +112,22 @@ class _Comparer:
         self._seen: dict[str, list[Array]] = {value.name: [] for value in model.graph.output}
 
     def compare(self, feeds: Feeds, expected: Sequence[Array], cause: str) -> None:
-        session = self._session
         try:
-            with _quiet.silenced():
-                used = {x.name: feeds[x.name] for x in session.get_inputs()}
-                actual = running.runner(session, used)()
-        except Exception as error:  # onnxruntime's error classes share no base.
-            fault = f"{self._framework} runs, but the model fails: {first_line(error)}"
+            actual = self._run(feeds)
+        except _RefusedError as error:
+            fault = f"{self._framework} runs, but the model fails: {error}"
         else:
-            fault = next(self._faults(feeds, expected, actual), "")
+            fault = next(self._faults(feeds, expected, actual, cause), "")
             fault = fault and f"the model differs from {self._framework}: {fault}"
         if fault:
             raise VerificationError(f"on {_describe(feeds)}, {fault}. {cause}. {_SKIP}")
+
+    def failure(self, feeds: Feeds) -> str | None:
+        try:
+            self._run(feeds)
+        except _RefusedError as error:
+            return str(error)
+        return None
 
     def blank(self) -> list[str]:
         """Name the outputs that have held no number so far."""
@@ -131,8 +143,17 @@ class _Comparer:
         except ModelError as error:
             raise VerificationError(f"{error}. {_SKIP}") from error
 
+    def _run(self, feeds: Feeds) -> list[Array]:
+        session = self._session
+        try:
+            with _quiet.silenced():
+                used = {x.name: feeds[x.name] for x in session.get_inputs()}
+                return running.runner(session, used)()
+        except Exception as error:  # onnxruntime's error classes share no base.
+            raise _RefusedError(first_line(error)) from error
+
     def _faults(
-        self, feeds: Feeds, expected: Sequence[Array], actual: Sequence[Array]
+        self, feeds: Feeds, expected: Sequence[Array], actual: Sequence[Array], cause: str
     ) -> Iterator[str]:
         if len(actual) != len(expected):
             yield f"it has {len(actual)} outputs, not {len(expected)}"
@@ -142,8 +163,8 @@ class _Comparer:
             allowed = self._tolerance.by_output[value.name], typical_size(seen)
             found = difference(want, got, *allowed)
             if found and holds_floats(want) and want.shape == np.shape(got):
-                # No standard says what the mean or the maximum of an empty piece is.
-                is_open = ~np.isfinite(want) & self._examples.is_short(feeds)
+                # No standard gives the mean of an empty piece, or the variance of one number.
+                is_open = ~np.isfinite(want) & (cause == _AT_ONE or self._examples.is_short(feeds))
                 found = difference(np.where(is_open, got, want).astype(want.dtype), got, *allowed)
             if found:
                 yield f"in output {value.name!r}, {found}"

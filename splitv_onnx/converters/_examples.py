@@ -1,6 +1,6 @@
 """The inputs on which an export is checked, beyond the user's own example.
 
-The export is under suspicion here, so a shape is never passed over because the export refuses it.
+The export is under suspicion here, so the second shape is not passed over if the export refuses it.
 """
 
 from __future__ import annotations
@@ -74,7 +74,8 @@ class Examples:
         groups = [numbers, *([k] for k in numbers[:_MOST_SINGLED_OUT] if len(numbers) > 1)]
         for group in groups:
             feeds = self._changed(example, functools.partial(_one_among, group))
-            if _shapes_of(feeds) != _shapes_of(example) and not self.is_short(feeds):
+            is_new = _shapes_of(feeds) != _shapes_of(example)
+            if is_new and not self.is_short(feeds) and not self._fails_a_split(feeds):
                 yield feeds
 
     def louder(self, example: Feeds) -> Iterator[Feeds]:
@@ -95,12 +96,17 @@ class Examples:
                 return Trials(self.analysed.watched_session(), self._maker, pieces.shortfall)
         return None
 
-    def _short_trial(self, feeds: Feeds) -> Trial | None:
-        if self._trials is None:
-            return None
+    def _trial(self, feeds: Feeds) -> Trial | None:
         shapes = self._as_inputs(feeds)
         used = {str(value.name): feeds[str(value.name)] for value in shapes}
-        trial = self._trials.on(shapes, values.TAME, used)
+        return self._trials.on(shapes, values.TAME, used) if self._trials else None
+
+    def _fails_a_split(self, feeds: Feeds) -> bool:
+        """Too short a length fails a Split, where a framework may give fewer pieces."""
+        return self._trials is not None and self._trial(feeds) is None
+
+    def _short_trial(self, feeds: Feeds) -> Trial | None:
+        trial = self._trial(feeds)
         return trial if trial and trial.shortfall else None
 
     def _whole(self, feeds: Feeds) -> Feeds:

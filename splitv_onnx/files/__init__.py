@@ -14,7 +14,7 @@ from splitv_onnx.files.loading import (
     read_proto,
     to_proto,
 )
-from splitv_onnx.files.saving import detach_from_data, loadable, save
+from splitv_onnx.files.saving import detach_from_data, loadable, model_destination, save
 
 __all__ = [
     "ModelSource",
@@ -25,6 +25,7 @@ __all__ = [
     "is_mindir",
     "load",
     "loadable",
+    "model_destination",
     "read_proto",
     "save",
     "to_proto",

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from splitv_onnx import progress
 from splitv_onnx.errors import ModelError, UsageError
-from splitv_onnx.files import external, lossless, protos, validation
+from splitv_onnx.files import external, formats, lossless, protos, validation
 from splitv_onnx.limits import MAX_NESTING
 
 ModelSource: TypeAlias = onnx.ModelProto | ir.Model | str | os.PathLike[str]
@@ -56,9 +56,13 @@ def _parse(data: bytes, path: Path) -> onnx.ModelProto:
     for magic, what in _LOOKALIKES.items():
         if data[: len(magic)].lower() == magic.lower():
             raise ModelError(f"'{path}' is {what}")
+    formats.refuse_ort(path, data)
     proto = onnx.ModelProto()
     try:
-        proto.ParseFromString(data)
+        if name := formats.stored_text_format(path):
+            proto = formats.from_text(data, name, path)
+        else:
+            proto.ParseFromString(data)
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise ModelError(

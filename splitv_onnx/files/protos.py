@@ -30,6 +30,14 @@ def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
         yield from body.node
 
 
+def nodes_in(body: Body) -> Iterator[onnx.NodeProto]:
+    """Yield the nodes of one graph or function, and of its subgraphs."""
+    for node in body.node:
+        yield node
+        for subgraph in subgraphs(node):
+            yield from nodes_in(subgraph)
+
+
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Yield every stored tensor: initializers and attributes, dense and sparse."""
     training = [g for info in model.training_info for g in (info.initialization, info.algorithm)]

@@ -7,8 +7,10 @@ model can be using, and the single rename of the model file is what commits the 
 import contextlib
 import dataclasses
 import filecmp
+import functools
 import itertools
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,14 +19,20 @@ from typing import BinaryIO
 import onnx
 
 from splitv_onnx import progress
-from splitv_onnx.errors import UsageError
-from splitv_onnx.files import atomic, external, protos
+from splitv_onnx.errors import SplitVError, UsageError
+from splitv_onnx.files import atomic, external, formats, protos
 from splitv_onnx.files.external import Extent
 from splitv_onnx.files.loading import ModelSource, as_proto
 
 _INLINE_LIMIT = 1900 * 2**20  # What protobuf can hold, less room for the graph.
 _ALIGNMENT = 2**16  # Lets onnxruntime map large tensors on every system.
 _LARGE_BYTES = 2**20
+
+
+def model_destination(path: str | os.PathLike[str]) -> Path:
+    """Check that a model can be put at `path`."""
+    formats.refuse_ort(Path(path))
+    return atomic.destination(path)
 
 
 def save(
@@ -38,42 +46,38 @@ def save(
 
     `source` is the file that the model came from. When that is the one replaced, its data files
     stay as they are and are used again, unless tensors in them were joined. `check` sees the
-    finished model under a temporary name; if it raises, nothing is left behind.
+    finished model, in binary under a temporary name; if it raises, nothing is left behind.
     """
-    path = atomic.destination(path)
-    in_place = source is not None and _entry(source) == _entry(path)
+    named = model_destination(path)
+    path = atomic.behind_links(named)
+    # Loaders look for data beside the name that they are given, and a link makes that two places.
+    folders = list({each.parent.resolve(): each.parent for each in (path, named)}.values())
+    in_place = source is not None and source.resolve() == path.resolve() and len(folders) == 1
     if source is not None and path.exists():
         _refuse_to_replace_data(source, path)
     moving = []
     if _needs_data_file(model):
         model = protos.copy_of(model)
         moving = _tensors_to_move(model, path, in_place)
-    data_path = orphan = None
-    try:
-        if moving:
-            with atomic.staged(path, lambda file: _stream(moving, file)) as data:
-                data_path = _data_name(path, data)
-                if not data_path.exists():
-                    orphan = data_path
-                    atomic.publish(data, data_path)
-            for tensor in moving:
-                extent = external.extent_of(tensor)
-                external.point_at(tensor, dataclasses.replace(extent, path=Path(data_path.name)))
-        with atomic.staged(path, lambda file: file.write(model.SerializeToString())) as draft:
-            if check:
-                check(draft)
-            orphan = None  # From here the model may be out, and its data must stay.
-            atomic.publish(draft, path)
-    finally:
-        if orphan:
-            orphan.unlink(missing_ok=True)
-    return data_path
+    with contextlib.ExitStack() as orphans, contextlib.ExitStack() as drafts:
+        data_name = _write_data(moving, named, folders, orphans) if moving else None
+
+        def stage(content: bytes) -> Path:
+            return drafts.enter_context(atomic.staged(path, lambda file: file.write(content)))
+
+        text = formats.text_format(named.suffix)
+        draft = stage(formats.to_text(model, text, named) if text else model.SerializeToString())
+        if check:
+            check(stage(model.SerializeToString()) if text else draft)
+        orphans.pop_all()  # From here the model may be out, and its data must stay.
+        atomic.publish(draft, path)
+    return folders[-1] / data_name if data_name else None
 
 
 @contextlib.contextmanager
 def loadable(source: ModelSource) -> Iterator[str | bytes]:
     """Give the model as onnxruntime and the checker take it: a path, or bytes."""
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike) and not formats.stored_text_format(Path(source)):
         yield os.fspath(source)
         return
     proto = as_proto(source)
@@ -100,13 +104,12 @@ def detach_from_data(model: onnx.ModelProto) -> Path | None:
     return folder
 
 
-def _entry(path: Path) -> Path:
-    return path.parent.resolve() / path.name
+def _data_files(model: Path) -> set[Path]:
+    return {external.extent_of(t).path for t in external.external_tensors(as_proto(model))}
 
 
 def _refuse_to_replace_data(source: Path, path: Path) -> None:
-    data_files = {external.extent_of(t).path for t in external.external_tensors(as_proto(source))}
-    if any(map(path.samefile, data_files)):
+    if any(map(path.samefile, _data_files(source))):
         raise UsageError(f"'{path}' holds the weights of '{source}'; choose another output name")
 
 
@@ -139,14 +142,41 @@ def _tensors_to_move(model: onnx.ModelProto, path: Path, in_place: bool) -> list
     return moving
 
 
-def _data_name(model_path: Path, draft: Path) -> Path:
+def _write_data(
+    tensors: list[onnx.TensorProto], named: Path, folders: list[Path], orphans: contextlib.ExitStack
+) -> str:
+    """Put the tensors into a file in each folder, and give the name that those have."""
+    path = atomic.behind_links(named)
+    replaced = [path]
+    with contextlib.suppress(SplitVError, OSError):  # What is replaced may be nothing, or no model.
+        replaced += _data_files(named)
+    with atomic.staged(path, lambda file: _stream(tensors, file), replaced) as draft:
+        name = _data_name(path.name, folders, draft)
+        for target in (folder / name for folder in reversed(folders)):
+            if target.exists():
+                continue
+            orphans.callback(target.unlink, missing_ok=True)
+            if target.parent == folders[0]:
+                atomic.publish(draft, target, replaced)
+                continue
+            with draft.open("rb") as original:
+                copy = functools.partial(shutil.copyfileobj, original)
+                with atomic.staged(target, copy, replaced) as twin:
+                    atomic.publish(twin, target, replaced)
+    for tensor in tensors:
+        external.point_at(tensor, dataclasses.replace(external.extent_of(tensor), path=Path(name)))
+    return name
+
+
+def _data_name(model_name: str, folders: list[Path], draft: Path) -> str:
     """Find a name that is free, or that already holds the very same bytes."""
+
+    def fits(path: Path) -> bool:
+        return not path.is_symlink() and (not path.exists() or filecmp.cmp(path, draft, False))
+
     suffixes = itertools.chain([".data"], (f".{n}.data" for n in itertools.count(2)))
-    return next(
-        path
-        for path in (model_path.with_name(model_path.name + suffix) for suffix in suffixes)
-        if not path.is_symlink() and (not path.exists() or filecmp.cmp(path, draft, shallow=False))
-    )
+    names = (model_name + suffix for suffix in suffixes)
+    return next(name for name in names if all(fits(folder / name) for folder in folders))
 
 
 def _stream(tensors: list[onnx.TensorProto], file: BinaryIO) -> None:

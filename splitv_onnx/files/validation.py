@@ -10,6 +10,8 @@ from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos
 from splitv_onnx.limits import MAX_NESTING
 
+_Key = tuple[str, str, str]
+
 
 def check_and_order(model: onnx.ModelProto) -> None:
     """Check the model's wiring, and put nodes in an order in which they can run."""
@@ -95,21 +97,40 @@ def _reorder(body: protos.Body, needs: dict[int, set[int]]) -> None:
 
 
 def _check_calls(model: onnx.ModelProto) -> None:
+    depths: dict[_Key, int] = {}
+    for key, callees in _callees_first(model):
+        depths[key] = 1 + max((depths[callee] for callee in callees), default=0)
+    if max(depths.values(), default=0) > MAX_NESTING:
+        raise ModelError(f"functions are nested more than {MAX_NESTING} deep, which is the limit")
+
+
+def refuse_fan_out(model: onnx.ModelProto, limit: int) -> None:
+    """Refuse functions that call each other so often that inlining them would never end."""
+    within: dict[_Key, int] = {}
+    for key, callees in _callees_first(model):
+        within[key] = sum(1 + within[callee] for callee in callees)
+    if any(within.values()):
+        count = sum(within.get(_called(node), 0) for node in protos.nodes_in(model.graph))
+        if count > limit:
+            raise ModelError(
+                f"the model's functions call each other {count:,} times, and onnxruntime inlines "
+                f"every call; the limit is {limit:,}"
+            )
+
+
+def _callees_first(model: onnx.ModelProto) -> list[tuple[_Key, list[_Key]]]:
+    """Give each function with its calls, after the functions that it calls."""
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     calls = {
-        key: {
-            (node.domain, node.op_type, node.overload)
-            for node in protos.nodes(onnx.ModelProto(functions=[function]))
-        }
-        & functions.keys()
+        key: [callee for callee in map(_called, protos.nodes_in(function)) if callee in functions]
         for key, function in functions.items()
     }
-    depths: dict[tuple[str, str, str], int] = {}
     try:
-        for key in graphlib.TopologicalSorter(calls).static_order():
-            depths[key] = 1 + max((depths[callee] for callee in calls[key]), default=0)
+        return [(key, calls[key]) for key in graphlib.TopologicalSorter(calls).static_order()]
     except graphlib.CycleError as error:
         name = error.args[1][0][1]
         raise ModelError(f"the functions form a cycle: '{name}' calls itself") from None
-    if max(depths.values(), default=0) > MAX_NESTING:
-        raise ModelError(f"functions are nested more than {MAX_NESTING} deep, which is the limit")
+
+
+def _called(node: onnx.NodeProto) -> _Key:
+    return node.domain, node.op_type, node.overload

@@ -9,10 +9,12 @@ import functools
 import onnx
 import onnx_ir as ir
 
+from splitv_onnx.errors import ModelError
 from splitv_onnx.graph.builder import Names
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.graph.internals import set_inputs
 from splitv_onnx.graph.walking import standard_opset, user_functions
+from splitv_onnx.limits import MAX_FUNCTION_COPIES
 from splitv_onnx.splits.reading import is_split
 
 _Binding = dict[str, ir.Attr | None]
@@ -51,6 +53,7 @@ class _Binder:
         self._sources = {key: f for key, f in model.functions.items() if f.domain != DOMAIN}
         self._names = Names(function.name for function in self._sources.values())
         self._variants: dict[ir.OperatorIdentifier, dict[str, ir.Function]] = {}
+        self._copies = 0
         self._needed = functools.cache(self._find_needed)
 
     def _decisive(self, node: ir.Node) -> dict[str, str]:
@@ -82,6 +85,7 @@ class _Binder:
         if key not in variants:
             function = source.clone()
             if variants:
+                self._count_copy(source)
                 function.name = self._names.fresh(source.name)
             variants[key] = self._model.functions[function.identifier()] = function
             self._substitute(function, binding)
@@ -90,6 +94,14 @@ class _Binder:
                     set_inputs(node, [None if v is value else v for v in node.inputs])
             self.visit(function.graph)
         return variants[key]
+
+    def _count_copy(self, source: ir.Function) -> None:
+        self._copies += 1
+        if self._copies > MAX_FUNCTION_COPIES:
+            raise ModelError(
+                f"functions such as '{source.name}' are called with more than "
+                f"{MAX_FUNCTION_COPIES:,} sets of split attributes, which is the limit"
+            )
 
     def _omitted(self, source: ir.Function, call: ir.Node) -> list[int]:
         """List the optional inputs that this call leaves out, and that may be a split's sizes."""

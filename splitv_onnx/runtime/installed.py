@@ -1,24 +1,75 @@
 """The installed onnxruntime. It is imported late, so that rewriting works without it."""
 
 import functools
+import importlib.metadata
 from typing import Any
 
 import onnx
 
 from splitv_onnx.errors import UnavailableError
+from splitv_onnx.text import one_line
 
 _SURELY_LOADS = 21  # In onnxruntime 1.20, the oldest that we support.
 _SILENT = 4
+_PLAIN = "onnxruntime"
+_BUILDS = {
+    "CANN": "onnxruntime-cann",
+    "CUDA": "onnxruntime-gpu",
+    "Dml": "onnxruntime-directml",
+    "MIGraphX": "onnxruntime-migraphx",
+    "OpenVINO": "onnxruntime-openvino",
+    "QNN": "onnxruntime-qnn",
+    "ROCM": "onnxruntime-rocm",
+    "Tensorrt": "onnxruntime-gpu",
+}
+"""The distribution that has each provider."""
 
 
 def onnxruntime() -> Any:
     try:
         import onnxruntime as module
-    except ImportError as error:
+
+        module.InferenceSession  # noqa: B018 (removing one of two builds leaves an empty package)
+    except (AttributeError, ImportError) as error:
+        if names := builds():
+            raise UnavailableError(
+                f"{' and '.join(names)} is installed, but cannot be imported ({one_line(error)}); "
+                + _reinstall(names[-1])
+            ) from error
         raise UnavailableError(
             "onnxruntime is not installed; run `pip install onnxruntime` (or onnxruntime-gpu)"
         ) from error
     return module
+
+
+def builds() -> list[str]:
+    """Name the installed distributions that hold the package `onnxruntime`, the plain one first."""
+    found = (str(each.metadata["Name"]) for each in importlib.metadata.distributions())
+    names = {name.lower().replace("_", "-") for name in found}
+    return sorted(names & {_PLAIN, *_BUILDS.values()})
+
+
+def provider_problem(provider: str) -> str | None:
+    available = onnxruntime().get_available_providers()
+    if provider in available:
+        return None
+    problem = f"the installed onnxruntime has no {provider}, only {', '.join(available)}"
+    names, wanted = builds(), _BUILDS.get(provider.removesuffix("ExecutionProvider"))
+    if wanted not in names:
+        return problem + (f"; {_reinstall(wanted)}" if wanted else "")
+    others = " and ".join(name for name in names if name != wanted)
+    cause = (
+        f"both {others} and {wanted} are installed, and they overwrite each other's files"
+        if others
+        else f"{wanted} is installed, but another build has replaced its files, or comes first"
+    )
+    return f"{problem}: {cause}; {_reinstall(wanted)}"
+
+
+def _reinstall(wanted: str) -> str:
+    """Removing just the other build would take the files that the two share with it."""
+    present = " ".join(builds() or [_PLAIN])
+    return f"run `pip uninstall -y {present}`, and then `pip install {wanted}`"
 
 
 def version() -> tuple[int, ...]:

@@ -13,8 +13,9 @@ import onnx
 from splitv_onnx import files
 from splitv_onnx.domain import split_v
 from splitv_onnx.errors import ModelError, SplitVWarning, UnavailableError, UsageError
-from splitv_onnx.files import protos
+from splitv_onnx.files import protos, validation
 from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION
+from splitv_onnx.limits import MAX_NESTED_CALLS
 from splitv_onnx.repair import survey
 from splitv_onnx.runtime import installed, library
 from splitv_onnx.targets.emitting import in_standard_ops
@@ -60,6 +61,7 @@ def open_session(
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
     proto = files.as_proto(model)
     _refuse_fatal_nodes(proto)
+    validation.refuse_fan_out(proto, MAX_NESTED_CALLS)
     options = options or runtime.SessionOptions()
     if options.graph_optimization_level != runtime.GraphOptimizationLevel.ORT_DISABLE_ALL:
         _refuse_twins(proto)
@@ -168,13 +170,7 @@ def _runs_on_stock(model: onnx.ModelProto) -> bool:
 
 
 def _check_providers(names: list[str], needs_kernel: bool) -> None:
-    available = installed.onnxruntime().get_available_providers()
-    problems = []
-    for name in names:
-        if name not in available:
-            problem = f"the installed onnxruntime has no {name}, only {', '.join(available)}"
-            cure = " (uninstall onnxruntime, then install onnxruntime-gpu)"
-            problems.append(problem + (cure if name == CUDA else ""))
+    problems = list(filter(None, map(installed.provider_problem, names)))
     if CUDA in names and needs_kernel:
         lack = library.cuda_problem() if library.find_library() else library.MISSING
         problems += [lack] if lack else []

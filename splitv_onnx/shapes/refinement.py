@@ -25,6 +25,8 @@ from splitv_onnx.splits.record import piece_shapes
 
 _SPARE_VISITS = 200_000
 """Nodes that may be inferred again, for another call or turn. Nesting makes that exponential."""
+_MOST_CALLS = 64
+"""Unlike calls of one function that are followed."""
 _LARGEST_ARGUMENT = 64
 # What a rule meets in a malformed node, which other steps report.
 _UNPROVEN = (Unproven, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -187,7 +189,8 @@ class Inference:
             tuple(f and (*f.elements.shape, *map(_key, f.elements.flat)) for f in given.values()),
         )
         if key not in self._results:
-            if self._spare <= 0 or frame.depth > 2 * MAX_NESTING:
+            is_worn = len(self.calls[body]) >= _MOST_CALLS
+            if is_worn or self._spare <= 0 or frame.depth > 2 * MAX_NESTING:
                 raise Unproven
             self.calls[body].append(o.types)
             defaults = {n: a for n, a in function.attributes.items() if a.value is not None}

@@ -1,5 +1,9 @@
+import concurrent.futures
 import subprocess
 import sys
+import threading
+import time
+import types
 
 import onnxruntime
 import pytest
@@ -89,3 +93,46 @@ def test_a_real_voice_runs_on_the_kernel(cli, monkeypatch):
     assert sum(call.op_type == "SplitV" for call in calls) == 9
     assert audio[0].size > 20_000
     assert_same(audio, stock_session(source).run(None, feeds), atol=1e-4)
+
+
+@needs_kernel
+def test_threads_may_share_their_options():
+    model, barrier = OP.to_model(["n"], target="custom"), threading.Barrier(4)
+
+    class SlowOptions(onnxruntime.SessionOptions):
+        def register_custom_ops_library(self, path):
+            super().register_custom_ops_library(path)
+            time.sleep(0.05)  # Lets the other threads in at the worst moment.
+
+    def pieces(options):
+        barrier.wait()
+        return sv.session(model, sess_options=options).run(None, {"x": noise(5)})
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        for outputs in pool.map(pieces, [SlowOptions()] * 4):
+            assert_same(outputs, OP(noise(5)))
+
+
+@pytest.fixture
+def gpu_build_listed(tmp_path, monkeypatch):
+    """What pip leaves when the plain build is unpacked over the GPU build."""
+    (tmp_path / "onnxruntime_gpu-1.20.0.dist-info").mkdir()
+    metadata = "Metadata-Version: 2.1\nName: onnxruntime-gpu\nVersion: 1.20.0\n"
+    (tmp_path / "onnxruntime_gpu-1.20.0.dist-info/METADATA").write_text(metadata)
+    monkeypatch.syspath_prepend(tmp_path)
+    return "`pip uninstall -y onnxruntime onnxruntime-gpu`, and then `pip install onnxruntime-gpu`"
+
+
+@pytest.mark.skipif(has_cuda, reason="this onnxruntime has the CUDA provider")
+def test_two_builds_are_named_as_the_cause_of_a_missing_provider(cli, gpu_build_listed):
+    cli("make", "--shape", "n", "--sizes", "2,-1", "-o", "m.onnx")
+    status, _, err = cli("run", "m.onnx", "--provider", "cuda")
+    assert (status, "both onnxruntime and onnxruntime-gpu are installed" in err) == (1, True)
+    assert gpu_build_listed in err
+
+
+@pytest.mark.skipif(has_cuda, reason="the plain build is not installed")
+def test_the_empty_package_that_removing_one_build_leaves(gpu_build_listed, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", types.ModuleType("onnxruntime"))
+    with pytest.raises(sv.UnavailableError, match=gpu_build_listed):
+        sv.session(OP.to_model(["n"]))

@@ -1,0 +1,133 @@
+"""Models with one small fault each, of the kinds that a wrong rewrite makes."""
+
+import itertools
+
+import numpy as np
+import onnx
+from graphs import stock_session
+from onnx import numpy_helper
+
+import splitv_onnx as sv
+
+CUTS = ("Split", "SplitV", "Slice")
+
+
+def _nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _nodes(attribute.g)
+
+
+def _tensors(model):
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    constants = (node for node in _nodes(model.graph) if node.op_type == "Constant")
+    return stored | {n.output[0]: n.attribute[0].t for n in constants if n.attribute[0].t.data_type}
+
+
+def _pick(random, items):
+    items = list(items)
+    if not items:
+        raise LookupError
+    return items[random.integers(len(items))]
+
+
+def _swap_neighbours(random, names):
+    at = random.integers(len(names) - 1)
+    names[at], names[at + 1] = names[at + 1], names[at]
+
+
+def _nudge_argument(model, random, op_types, places):
+    """Give one node a constant of its own, with one element one more or less."""
+    tensors = _tensors(model)
+    node, place = _pick(
+        random,
+        (
+            (node, place)
+            for node in _nodes(model.graph)
+            for place, name in enumerate(node.input)
+            if node.op_type in op_types and place in places and name in tensors
+        ),
+    )
+    numbers = numpy_helper.to_array(tensors[node.input[place]]).copy()
+    at, step = random.integers(max(numbers.size, 1)), _pick(random, [-1, 1])
+    numbers.flat[at] += step if abs(numbers.flat[at]) < 2**31 - 1 else 0
+    if node.op_type.startswith("Split"):  # The sizes must still add up.
+        numbers.flat[at - 1] -= step
+    node.input[place] = "mutated"
+    model.graph.initializer.append(numpy_helper.from_array(numbers, "mutated"))
+
+
+def swapped_pieces(model, random):
+    nodes = list(_nodes(model.graph))
+    lists = [node.output for node in nodes if node.op_type in CUTS]
+    lists += [node.input for node in nodes if node.op_type == "Concat"]
+    _swap_neighbours(random, _pick(random, (names for names in lists if len(names) > 1)))
+
+
+def swapped_fields(model, random):
+    tensors = _tensors(model)
+    lookups = [n for n in model.graph.node if n.op_type == "Gather" and n.input[0] in tensors]
+    one, other = _pick(random, lookups), _pick(random, lookups)
+    one.input[0], other.input[0] = other.input[0], one.input[0]
+
+
+def size_off_by_one(model, random):
+    _nudge_argument(model, random, (*CUTS, "Gather"), (1, 2))
+
+
+def wrong_axis(model, random):
+    if random.integers(2):
+        _nudge_argument(model, random, ("ReduceSum", "ReduceMean", "Unsqueeze"), (1,))
+        return
+    attributes = (a for node in _nodes(model.graph) for a in node.attribute)
+    axis = _pick(random, (a for a in attributes if a.name in ("axis", "split_dim")))
+    axis.i += _pick(random, [-1, 1])
+
+
+def changed_weight(model, random):
+    """One element, by a tenth of its tensor's largest."""
+    types = (onnx.TensorProto.FLOAT, onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
+    tensor = _pick(random, (t for t in _tensors(model).values() if t.data_type in types))
+    weights = numpy_helper.to_array(tensor).copy()
+    at = random.integers(weights.size)
+    if weights.dtype.kind == "f":
+        weights.flat[at] += 0.1 * np.abs(weights).max() or 0.1
+    else:
+        weights.flat[at] ^= 16
+    tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
+
+
+KINDS = [swapped_pieces, swapped_fields, size_off_by_one, wrong_axis, changed_weight]
+
+
+def silent_mutants(source, feeds, kind, attempts):
+    """Yield, with their seeds, the mutants that run on these inputs and give other outputs."""
+    expected = stock_session(source, optimized=False).run(None, feeds)
+    for seed in range(attempts):
+        mutant = onnx.ModelProto()
+        mutant.CopyFrom(source)
+        del mutant.graph.value_info[:]
+        try:
+            kind(mutant, np.random.default_rng(seed))
+        except LookupError:
+            continue
+        try:
+            actual = stock_session(mutant, optimized=False).run(None, feeds)
+        except Exception:  # Such a fault announces itself. onnxruntime's errors share no base.
+            continue
+        if not all(map(np.array_equal, actual, expected)):
+            yield seed, mutant
+
+
+def survivors(source, feeds, count, attempts, kinds=KINDS):
+    """Give how many mutants of each kind were tried, and those that `verify` let pass."""
+    tried, missed = {}, []
+    for kind in kinds:
+        for seed, mutant in itertools.islice(silent_mutants(source, feeds, kind, attempts), count):
+            tried[kind.__name__] = tried.get(kind.__name__, 0) + 1
+            try:
+                missed.append((kind.__name__, seed, sv.verify(source, mutant)))
+            except sv.VerificationError:
+                continue
+    return tried, missed
