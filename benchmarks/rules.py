@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 import splitv_onnx as sv
+from benchmarks import batch_rates
 from splitv_onnx import files
 from splitv_onnx.checking import timing
 from splitv_onnx.passes.report import OptimizeReport
@@ -115,7 +116,12 @@ def cutting(seconds: float) -> None:
 
 
 def main() -> None:
-    tables = {"group-matmuls": grouping, "push-up": pushing_up, "unused-pieces": cutting}
+    tables = {
+        "batch": batch_rates.report,
+        "group-matmuls": grouping,
+        "push-up": pushing_up,
+        "unused-pieces": cutting,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rules", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--seconds", type=float, default=0.3, help="for each measurement")

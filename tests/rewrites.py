@@ -4,7 +4,9 @@ from graphs import assert_equivalent, noise, ops, parse, sizes_in
 
 import splitv_onnx as sv
 from splitv_onnx import files
+from splitv_onnx.passes.rules import batch
 
+STYLES = batch.RULE.variants
 END = 2**63 - 1
 CAT = "Concat <axis = 1>"
 GEMM = "h# = Gemm <transB = 1> (p#, t#, b#)"
@@ -56,3 +58,11 @@ def assert_fires(rule, source, nodes, sizes):
     assert rule not in optimized(source, (2, 6), skip=[rule])[1].fired
     for target in ("standard", "custom"):
         assert sizes_in(optimized(sv.convert(source, target), (2, 6), target=target)[0]) == sizes
+
+
+def batched(source, style="rows", target="standard"):
+    """Optimize with `batch` held to one style, whatever it costs. None leaves it the choice."""
+    model, step = files.load(source), sv.passes.OptimizePass(target)
+    step._variants = {"batch": style} if style else {}
+    step(model)
+    return files.to_proto(model), step.report

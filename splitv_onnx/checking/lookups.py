@@ -11,9 +11,9 @@ from splitv_onnx.graph.integers import constant_integers
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import is_op, subgraphs
 
-_MOVES_FIRST = ops_with(Trait.RESHAPES | Trait.COPIES | Trait.TAKES_SHAPE) - {"Concat"} | {
+_MOVES_FIRST = ops_with(Trait.RESHAPES | Trait.COPIES) - {"Concat"} | {
     *("Cast", "CastLike", "Flatten", "GatherElements", "GatherND", "Pad", "Tile"),
-    *("SplitToSequence", "SequenceAt", OP_TYPE, "SplitVD"),
+    *("Expand", "Split", "SplitToSequence", "SequenceAt", OP_TYPE, "SplitVD"),
 }
 """Pass on the elements of their first input, in a way that the other inputs steer."""
 _DIVIDES = frozenset({"Div", "Mod"})

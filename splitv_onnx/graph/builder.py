@@ -9,7 +9,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.internals import disown
+from splitv_onnx.graph.internals import disown, set_inputs
 
 # Savers move initializers from 256 bytes up to external data, where onnxruntime cannot read sizes.
 _LARGEST_INTEGER_INITIALIZER = 31
@@ -77,6 +77,19 @@ class Builder:
     def op(self, op_type: str, /, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
         return self.node(op_type, inputs, 1, **attributes).outputs[0]
 
+    def rename_last(self, output: ir.Value) -> ir.Value:
+        """Let the last node take over a value, in place of its own output, which nothing reads."""
+        last = self.nodes.pop()
+        inputs = last.inputs
+        set_inputs(last, ())
+        disown(output)
+        attributes = list(last.attributes.values())
+        node = ir.Node(
+            last.domain, last.op_type, inputs, attributes, outputs=[output], name=last.name
+        )
+        self.nodes.append(node)
+        return output
+
     def constant(self, array: npt.NDArray[Any], label: str = "constant") -> ir.Value:
         return self.stored(ir.Tensor(np.require(array, requirements="C")), label)
 
@@ -111,6 +124,12 @@ class Builder:
         if self.opset < 13:
             return self.node(op_type, [data], outputs, axes=axes).outputs[0]
         return self.node(op_type, [data, self.integers(axes)], outputs).outputs[0]
+
+    def reduce(self, op_type: str, data: ir.Value, axes: Sequence[int]) -> ir.Value:
+        """Add a reduction that drops its axes."""
+        if self.opset < (13 if op_type == "ReduceSum" else 18):
+            return self.op(op_type, data, axes=axes, keepdims=0)
+        return self.op(op_type, data, self.integers(axes), keepdims=0)
 
     def slice(self, data: ir.Value, axis: int, start: int, end: int, output: ir.Value) -> None:
         if self.opset < 10:

@@ -1,5 +1,6 @@
 """Changing a model in time proportional to the change."""
 
+import graphlib
 import itertools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -82,6 +83,12 @@ class Editor:
         """Yield the live nodes. Those placed after the current one are visited too."""
         for graph in list(self._scopes):
             yield from (node for node in graph if node not in self._dead)
+
+    def in_order(self, graph: ir.Graph) -> list[ir.Node]:
+        """Give the live nodes of a graph that holds no others, each after its inputs."""
+        nodes = {node: None for node in graph if node not in self._dead}
+        earlier = {n: [p for p in n.predecessors() if p in nodes] for n in nodes}
+        return list(graphlib.TopologicalSorter(earlier).static_order())
 
     def is_live(self, node: ir.Node) -> bool:
         return node not in self._dead

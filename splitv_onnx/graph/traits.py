@@ -16,6 +16,8 @@ class Trait(enum.Flag):
     """Elementwise on its first input, with further inputs as parameters."""
     LOGICAL = enum.auto()
     """Elementwise on inputs that broadcast, of which the result or a condition is a bool."""
+    UNEVEN = enum.auto()
+    """Elementwise too, with a result or an operand that is not like the others."""
     COMMUTES = enum.auto()
     POOLS = enum.auto()
     """Works on each channel apart, over the axes after it."""
@@ -33,10 +35,6 @@ class Trait(enum.Flag):
     """Its vector and scalar code may round differently."""
     DRAWS = enum.auto()
     """Gives random numbers."""
-    SHAPE_ARITHMETIC = enum.auto()
-    """Exporters compute lengths with it."""
-    TAKES_SHAPE = enum.auto()
-    """Its result's shape depends on the values of its further inputs."""
 
     ELEMENTWISE = UNARY | BINARY | PARAMETRIC
     MOVES_DATA = RESHAPES | COPIES | REARRANGES
@@ -44,14 +42,12 @@ class Trait(enum.Flag):
 
 _T = Trait
 _TABLE = {
-    "Abs Ceil Celu Floor LeakyRelu Not Relu Round Sign ThresholdedRelu": _T.UNARY,
+    "Abs Ceil Celu Floor LeakyRelu Neg Not Relu Round Sign ThresholdedRelu": _T.UNARY,
     "Cos Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish": _T.UNARY | _T.APPROXIMATE,
     "Reciprocal Selu Sigmoid Sin Softplus Softsign Sqrt Tanh": _T.UNARY | _T.APPROXIMATE,
-    "Neg": _T.UNARY | _T.SHAPE_ARITHMETIC,
-    "Add Mul": _T.BINARY | _T.COMMUTES | _T.SHAPE_ARITHMETIC,
-    "Div Sub": _T.BINARY | _T.SHAPE_ARITHMETIC,
-    "Max Min": _T.BINARY,
-    "Mod": _T.SHAPE_ARITHMETIC,
+    "Add Mul": _T.BINARY | _T.COMMUTES,
+    "Div Max Min Sub": _T.BINARY,
+    "Cast IsInf IsNaN Mod PRelu": _T.UNEVEN,
     "Clip": _T.PARAMETRIC,
     "Pow": _T.PARAMETRIC | _T.APPROXIMATE,
     "And Equal Or Xor": _T.LOGICAL | _T.COMMUTES,
@@ -59,12 +55,10 @@ _TABLE = {
     "AveragePool GlobalAveragePool GlobalMaxPool MaxPool": _T.POOLS,
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean": _T.REDUCES,
     "ReduceMin ReduceProd ReduceSum ReduceSumSquare": _T.REDUCES,
-    "Identity Squeeze Unsqueeze": _T.RESHAPES,
-    "Reshape": _T.RESHAPES | _T.TAKES_SHAPE,
-    "Concat Gather Transpose": _T.COPIES,
-    "Slice": _T.COPIES | _T.TAKES_SHAPE,
-    "Expand Split": _T.REARRANGES | _T.TAKES_SHAPE,
-    "Compress DepthToSpace Flatten GatherElements GatherND Pad SpaceToDepth Tile": _T.REARRANGES,
+    "Flatten Identity Reshape Squeeze Unsqueeze": _T.RESHAPES,
+    "Concat Gather Slice Transpose": _T.COPIES,
+    "Expand Split": _T.REARRANGES,
+    "Compress DepthToSpace GatherElements GatherND Pad SpaceToDepth Tile": _T.REARRANGES,
     "ConcatFromSequence SequenceAt SequenceConstruct SequenceInsert SplitToSequence": _T.REARRANGES,
     # onnxruntime adds these, between layouts and between devices.
     "MemcpyFromHost MemcpyToHost ReorderInput ReorderOutput": _T.REARRANGES,

@@ -20,6 +20,7 @@ from splitv_onnx.passes.report import Cost, Declined, OptimizeReport
 from splitv_onnx.passes.results import RewritePass, RewriteResult
 from splitv_onnx.passes.rules import RULES, kernel
 from splitv_onnx.passes.rules.base import Decline
+from splitv_onnx.passes.rules.context import Variant
 from splitv_onnx.passes.sweeping import Recipe, sweep
 from splitv_onnx.repair import survey
 from splitv_onnx.repair.mending import repair
@@ -62,6 +63,7 @@ class OptimizePass(RewritePass):
             self._target = Target.AUTO
         self._shapes = dict(shapes or {})
         self._measure = measure
+        self._variants: dict[str, Variant] = {}
         self.report = OptimizeReport()
 
     def call(self, model: ir.Model) -> RewriteResult:
@@ -70,7 +72,8 @@ class OptimizePass(RewritePass):
         report = self.report = OptimizeReport()
         with ir_versions.constants_apart_from_inputs(model):
             rules = tuple(rule for rule in RULES if rule.name not in self._skip)
-            recipe = Recipe(rules, complete_shapes(model, self._shapes), self._target_for(model))
+            shapes = complete_shapes(model, self._shapes)
+            recipe = Recipe(rules, shapes, self._target_for(model), self._variants)
             inlined = emitting.take_out_fused(model, self._target)
             report.notes += emitting.take_out_functions(model, self._target)
             mended = repair(model)

@@ -16,7 +16,7 @@ from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.internals import readers
 from splitv_onnx.graph.walking import all_nodes, node_label
 from splitv_onnx.passes.report import Declined, OptimizeReport
-from splitv_onnx.passes.rules.base import Decline, Plan, Rule
+from splitv_onnx.passes.rules.base import EVERY_OP, Decline, Plan, Rule
 from splitv_onnx.passes.rules.context import Context, Variant
 from splitv_onnx.shapes import workload
 from splitv_onnx.shapes.refinement import infer_node
@@ -50,7 +50,7 @@ def sweep(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
 class _Round:
     def __init__(self, editor: Editor, recipe: Recipe, report: OptimizeReport, most: int) -> None:
         self._editor, self._recipe, self._report, self._most = editor, recipe, report, most
-        self._context = Context(editor, recipe.target)
+        self._context = Context(editor, recipe.target, {rule.name for rule in recipe.rules})
         self._waiting = {rule.name: OrderedDict[ir.Node, None]() for rule in recipe.rules}
         self._lists_by_root = defaultdict[str, list[OrderedDict[ir.Node, None]]](list)
         for rule in recipe.rules:
@@ -65,8 +65,9 @@ class _Round:
 
     def _enlist(self, nodes: Iterable[ir.Node]) -> None:
         for node in nodes:
-            for waiting in self._lists_by_root.get(node.op_type, ()):
-                waiting[node] = None
+            for root in (node.op_type, *EVERY_OP):
+                for waiting in self._lists_by_root.get(root, ()):
+                    waiting[node] = None
 
     def _take_turn(self, rule: Rule) -> None:
         """Empty the rule's list, so that a wide node is tried once after many small changes."""

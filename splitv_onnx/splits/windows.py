@@ -91,6 +91,17 @@ def _sliced(node: ir.Node, data: ir.Value) -> Window | None:
     return narrowed[0] if len(narrowed) == 1 else None
 
 
+def takes_everything(node: ir.Node) -> bool:
+    data = node.inputs[0] if is_op(node, "Slice") and node.inputs else None
+    bounds = None if data is None else slice_bounds(node)
+    if data is None or bounds is None:
+        return False
+    return all(
+        (_position(start, data, axis), _position(end, data, axis)) == (0, length_of(data, axis))
+        for axis, start, end in bounds
+    )
+
+
 def _position(bound: Bound, data: ir.Value, axis: int) -> int | None:
     length = length_of(data, axis)
     if isinstance(bound, Length):

@@ -114,7 +114,7 @@ def test_optimize_reports(cli):
     assert "rules fired: hoist x1, split-concat x1" in out
     assert (
         "rules fired: none"
-        in cli("optimize", "m.onnx", "-o", "out.onnx", "--skip", "nested,hoist")[1]
+        in cli("optimize", "m.onnx", "-o", "out.onnx", "--skip", "nested,hoist,batch")[1]
     )
 
 

@@ -2,13 +2,19 @@
 
 from splitv_onnx.passes.rules import (
     bags,
+    batch,
     concat_split,
     constants,
+    duplicates,
     empty_pieces,
+    fold,
     group_matmuls,
     hoist,
+    idle,
     nested,
+    products,
     push_up,
+    reshapes,
     rest,
     shuffle,
     siblings,
@@ -16,11 +22,18 @@ from splitv_onnx.passes.rules import (
     slices,
     split_concat,
     unused_pieces,
+    whole_slice,
 )
 
 RULES = (
     # First, since it reads the nodes before a Loop as their exporter wrote them.
     bags.RULE,
+    idle.RULE,
+    fold.RULE,
+    duplicates.RULE,
+    whole_slice.RULE,
+    reshapes.RULE,
+    products.RULE,
     rest.RULE,
     slices.RULE,
     constants.RULE,
@@ -31,9 +44,10 @@ RULES = (
     shuffle.RULE,
     concat_split.RULE,
     hoist.RULE,
-    group_matmuls.RULE,
-    # Before the next two, which would leave a Slice where this leaves no copy at all.
+    # Before `split-concat` and `unused-pieces`, which would leave a Slice where this leaves no copy.
     push_up.RULE,
     split_concat.RULE,
+    batch.RULE,
+    group_matmuls.RULE,
     unused_pieces.RULE,
 )

@@ -12,6 +12,7 @@ from splitv_onnx.passes.rules.context import Context, Variant
 
 SPLITS = ("Split", OP_TYPE)
 """The roots of a rule that starts at a split."""
+EVERY_OP = ("*",)
 
 
 class Decline(Exception):

@@ -1,7 +1,7 @@
 """What a rule may look at while it matches. Nothing here can edit the model."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import onnx_ir as ir
@@ -46,13 +46,16 @@ class SoundSplit:
 
 
 class Context:
-    def __init__(self, editor: Editor, target: Target | None) -> None:
+    def __init__(self, editor: Editor, target: Target | None, rule_names: Collection[str]) -> None:
         self._editor = editor
         self.model = editor.model
         self.target = target
+        self.rule_names = rule_names
         self.variant: Variant | None = None
         self.memo: dict[object, Any] = {}
         """For a rule to remember what it has met. It is emptied before another rule's turn."""
+        self.lasting: dict[object, ir.Node] = {}
+        """Nodes that a rule has met, which outlast its turn, and may since have changed."""
         self._splits: dict[ir.Node, SoundSplit | None] = {}
         self._typical_lengths = _typical_lengths(editor.model)
 

@@ -46,6 +46,10 @@ class _Field:
     def output(self) -> ir.Value:
         return self.activations[-1].output if self.activations else self.linear.output
 
+    @property
+    def nodes(self) -> list[ir.Node]:
+        return [*self.linear.nodes, *(node for step in self.activations for node in step.nodes)]
+
     def follows(self, other: "_Field") -> bool:
         return (
             (self.index, self.position) == (other.index + 1, other.position + 1)
@@ -68,11 +72,11 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     groups = [group for group in _groups(fields, budget) if len(group) > 1]
     if not groups:
         raise Decline("neighbouring layers differ, or are too large to gain from grouping")
-    return _Group(split, groups)
+    return Grouping(split, groups)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Group(Plan):
+class Grouping(Plan):
     split: SoundSplit
     groups: list[list[_Field]]
 
@@ -149,8 +153,13 @@ def _rewrite(split: SoundSplit, groups: list[list[_Field]], editor: Editor) -> N
     editor.release(results)
 
 
-def _block(b: Builder, group: list[_Field], source: ir.Value) -> ir.Value:
+def extent_of(group: list[_Field]) -> tuple[int, int]:
     height, width = np.sum([field.linear.matrix.shape for field in group], axis=0).tolist()
+    return height, width
+
+
+def _block(b: Builder, group: list[_Field], source: ir.Value) -> ir.Value:
+    height, width = extent_of(group)
     matrix, bias = np.zeros((height, width), np.float32), np.zeros(width, np.float32)
     row = column = 0
     for linear in (field.linear for field in group):

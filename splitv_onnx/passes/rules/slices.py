@@ -4,14 +4,15 @@ x[:2], x[2:-3], x[-3:]  =>  split(x, [2, -1, 3])
 """
 
 import dataclasses
+import itertools
 from collections import defaultdict
 
 import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.rules.base import Decline, Plan, Rule
+from splitv_onnx.graph.walking import is_op, is_unused
+from splitv_onnx.passes.rules.base import Decline, Forward, Plan, Rule
 from splitv_onnx.passes.rules.context import KEEPS_CHECK, Context
 from splitv_onnx.passes.rules.cutting import cut
 from splitv_onnx.splits.windows import FAR, Window, tiling, window_of
@@ -21,6 +22,16 @@ CAVEAT = (
     "slices: a dynamic dimension shorter than its fixed pieces is now an error, "
     "where Slice gave shorter pieces"
 )
+
+
+_SPELLING = "splitv.spelling"
+
+
+def spelling_of(value: ir.Value) -> str:
+    """Name the op that makes a value as the user's model did, for a report."""
+    node = value.producer()
+    op_type = "Split" if node is None or "Split" in node.op_type else node.op_type
+    return str(value.meta.get(_SPELLING, op_type))
 
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
@@ -36,6 +47,9 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
             and (window := window_of(reader))
         ):
             by_axis[window.axis].append(window)
+    if plan := _already_cut(data, [w for windows in by_axis.values() for w in windows], context):
+        del context.memo[node.graph, data]
+        return plan
     groups = [windows for windows in by_axis.values() if len(windows) > 1]
     if not groups or is_op(data.producer(), "Shape"):  # Runtimes fold a shape's Gathers away.
         return None
@@ -52,6 +66,20 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     )
 
 
+def _already_cut(data: ir.Value, windows: list[Window], context: Context) -> Plan | None:
+    """Find a Slice that takes what a split beside it copies for no reader."""
+    by_place = {(w.axis, w.start, w.end): w for w in windows if not w.drops_axis}
+    for split in filter(None, map(context.split, data.consumers() if by_place else ())):
+        if split.data is not data or split.sizes is None or spec.REST in split.sizes:
+            continue
+        edges = itertools.pairwise(itertools.accumulate(split.sizes, initial=0))
+        for piece, (start, end) in zip(split.outputs, edges, strict=True):
+            window = by_place.get((split.axis, start, end)) if is_unused(piece) else None
+            if window and window.node.graph is split.node.graph:
+                return Forward(window.node, {window.node.outputs[0]: piece})
+    return None
+
+
 @dataclasses.dataclass(frozen=True)
 class _Tile(Plan):
     chain: list[Window]
@@ -66,6 +94,7 @@ class _Tile(Plan):
             # On a short dimension these Slices overlap, so cancelling the split would change values.
             b.nodes[-1].metadata_props[KEEPS_CHECK] = "1"
         for window, piece in zip(self.chain, pieces, strict=True):
+            piece.meta[_SPELLING] = window.node.op_type
             if window.drops_axis:
                 b.with_axes("Squeeze", piece, [first.axis], window.node.outputs[0])
         editor.replace([window.node for window in self.chain], b)

@@ -47,7 +47,7 @@ def test_bags_with_offsets(loop, mode, has_end, form):
     if (loop, mode) != (counted_loop, "max") or not onnxruntime.__version__.startswith("1.20"):
         all_offsets += [OFFSETS, np.array([[0, 0, 12, 12], [0, 0, 0, 0], [2, 5, 5, 7]])]
     feeds = [{"ids": ids(3, 12), "offsets": offsets} for offsets in all_offsets]
-    result = loop_free(stacked([loop(mode, has_end)] * 3), *feeds, **FORMS[form])
+    result = loop_free(stacked([loop(mode, has_end)] * 3), *feeds, **FORMS[form], skip="batch")
     differs_from_op = mode == "max" if loop is counted_loop else has_end and mode != "sum"
     assert ops(result)["SplitGather"] == (form == "fused" and not differs_from_op)
     assert ops(result)["Range"] <= (1 if form == "few" else 2)

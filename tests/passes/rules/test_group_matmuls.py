@@ -5,14 +5,16 @@ from rewrites import GEMM, optimized, reasons, recommender
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_small_gemms_are_grouped(target):
-    model, report = optimized(recommender(GEMM), (1, 10), (5, 10), atol=1e-5, target=target)
+    skip = ["batch"] * (target == "custom")  # It would write a SplitMatMul.
+    source = recommender(GEMM)
+    model, report = optimized(source, (1, 10), (5, 10), atol=1e-5, target=target, skip=skip)
     assert ops(model) == {"Gemm": 1, "Relu": 1}
     assert "NaN" in str(report)
 
 
 def test_matmuls_of_any_rank_are_grouped_up_to_a_different_activation():
     source = recommender("m# = MatMul(p#, w#) h# = Add(b#, m#)", shape="2, n", rank=3, odd_one=2)
-    assert sizes_in(optimized(source, (2, 3, 10), atol=1e-5)[0]) == [(4, 4, 2)]
+    assert sizes_in(optimized(source, (2, 3, 10), atol=1e-5, skip="batch")[0]) == [(4, 4, 2)]
 
 
 def test_groups_are_smaller_for_larger_batches():

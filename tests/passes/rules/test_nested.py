@@ -18,6 +18,6 @@ def test_a_value_read_by_a_subgraph_is_kept():
         u=[1, 3],
         go=True,
     )
-    model, report = optimized(source, (2, 6))
+    model, report = optimized(source, (2, 6), skip="fold")
     assert sizes_in(model) == [(2, 4), (1, 3)]
     assert "other readers" in reasons(report, "nested")

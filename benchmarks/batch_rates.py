@@ -1,0 +1,101 @@
+"""Fitting the rates of `batch`'s cost model to this machine.
+
+Each graph of `lane_graphs` is timed as it is, and batched in each style, at several batch sizes.
+The rates are the least-squares fit of the relative errors.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+
+import splitv_onnx as sv
+from benchmarks.lane_graphs import RANDOM, families
+from splitv_onnx import files
+from splitv_onnx.checking import timing
+from splitv_onnx.graph.editing import Editor
+from splitv_onnx.passes.batching import costs
+from splitv_onnx.passes.batching.existing import as_step
+from splitv_onnx.passes.batching.rates import NANOSECONDS
+from splitv_onnx.passes.batching.viewing import View
+from splitv_onnx.passes.report import OptimizeReport
+from splitv_onnx.passes.rules import batch, idle, reshapes, slices, unused_pieces
+from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.sweeping import Recipe, sweep
+from splitv_onnx.shapes import workload
+from splitv_onnx.targets.emitting import Target
+
+BATCHES = (1, 16, 128, 1024)
+_PULL = 0.2
+"""How firmly a rate that the timings say little about stays where it is."""
+
+
+def variants(source: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
+    yield source
+    seen = set()
+    rules = (idle.RULE, reshapes.RULE, slices.RULE, batch.RULE, unused_pieces.RULE)
+    choices = [(Target.STANDARD, style) for style in batch.RULE.variants]
+    for target, style in [*choices, (Target.CUSTOM, batch.RULE.variants[0])]:
+        model = files.load(source)
+        workload.infer_with_hints(model, {})
+        sweep(model, Recipe(rules, {}, target, {batch.RULE.name: style}), OptimizeReport())
+        outline = tuple((n.op_type, n.attributes.get_ints("perm")) for n in model.graph)
+        if outline not in seen:
+            seen.add(outline)
+            yield files.to_proto(sv.passes.RepairPass()(model).model)
+
+
+def work_in(proto: onnx.ModelProto, shape: tuple[int, ...]) -> Counter[str]:
+    model = files.load(proto)
+    workload.infer_with_hints(model, {"x": shape})
+    view = View(model.graph[0], Context(Editor(model), None, ()))
+    work = Counter[str]()
+    for node in view.nodes:
+        if step := as_step(node, view):
+            work.update(costs.work_of(step, view.dims, 0))
+    return work
+
+
+def measurements(seconds: float) -> Iterator[tuple[str, Counter[str], float]]:
+    for name, source in families():
+        models = list(variants(source))
+        sessions = [timing.timed_session(model, threads=1) for model in models]
+        dims = [dim.dim_value for dim in source.graph.input[0].type.tensor_type.shape.dim[1:]]
+        for size in BATCHES:
+            feeds = {"x": RANDOM.uniform(0, 99, (size, *dims)).astype(np.float32)}
+            samples = timing.interleave(sessions, feeds, seconds, clock=time.thread_time)
+            for model, each in zip(models, np.percentile(samples, 25, axis=1), strict=True):
+                yield f"{name}, batch {size}", work_in(model, (size, *dims)), 1e9 * each
+
+
+def fit(rows: list[tuple[str, Counter[str], float]]) -> tuple[dict[str, float], np.ndarray]:
+    """Give the rates, and each row's predicted time over its measured one."""
+    old = {**NANOSECONDS, "a call": 7000.0}
+    amounts = np.array(
+        [[(work | {"a call": 1}).get(kind, 0) for kind in old] for _, work, _ in rows]
+    )
+    shares = amounts * list(old.values()) / np.array([[taken] for *_, taken in rows])
+    logs = np.zeros(len(old))
+    for _ in range(200):  # Gauss-Newton on logarithms, which keeps every rate positive.
+        parts = shares * np.exp(logs)
+        totals = parts.sum(axis=1)
+        slopes = np.vstack([parts / totals[:, None], _PULL * np.eye(len(old))])
+        errors = np.concatenate([np.log(totals), _PULL * logs])
+        logs -= 0.3 * np.linalg.lstsq(slopes, errors, rcond=None)[0]
+    factors = np.exp(logs)
+    rates = {kind: rate * factor for (kind, rate), factor in zip(old.items(), factors, strict=True)}
+    return rates, shares @ factors
+
+
+def report(seconds: float) -> None:
+    rows = list(measurements(seconds))
+    rates, ratios = fit(rows)
+    print("batch: measured microseconds (predicted over measured), as it is and in each style")
+    lines: dict[str, str] = {}
+    for (name, _, taken), ratio in zip(rows, ratios, strict=True):
+        lines[name] = lines.get(name, f"  {name:42}") + f" {taken / 1e3:9.1f} ({ratio:4.2f})"
+    print(*lines.values(), sep="\n")
+    print(f"median error {np.median(abs(ratios - 1)):.0%}; for passes/batching/rates.py:")
+    print(*(f'    "{kind}": {float(f"{rates[kind]:.3g}")},' for kind in NANOSECONDS), sep="\n")

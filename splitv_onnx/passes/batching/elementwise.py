@@ -1,0 +1,151 @@
+"""Ops that work element by element take a lane axis wherever their operands have it."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.walking import producer_of
+from splitv_onnx.passes.batching.arranging import LANE, Order, Pack, arranged, shape_in
+from splitv_onnx.passes.batching.dims import Shape, core, core_axes, with_length
+from splitv_onnx.passes.batching.lanes import Group, Step
+from splitv_onnx.passes.batching.packing import Packer
+from splitv_onnx.passes.batching.terms import CONSTANT, Term
+from splitv_onnx.passes.batching.viewing import View
+from splitv_onnx.passes.rules.weights import Array, sharing_of
+
+_BYTES = (ir.DataType.INT8, ir.DataType.UINT8)
+
+
+def settings(node: ir.Node, but: str = "") -> tuple[tuple[str, Hashable], ...]:
+    return tuple(sorted((a.name, a.value) for a in node.attributes.values() if a.name != but))
+
+
+def read(node: ir.Node, view: View) -> Step:
+    operands = tuple(filter(None, node.inputs))
+    form = (node.op_type, settings(node), *map(sharing_of, operands))
+    return Step(node.outputs[0], (node,), operands, _write, form)
+
+
+def common_order(p: Packer, group: Group) -> Order:
+    """Follow the operand that would cost most to move."""
+    rank, best = len(core(p.dims[group.first.value])), (1, 0)
+    for position, operand in enumerate(group.first.operands):
+        if len(core(p.dims[operand])) == rank and facts.stored_tensor(operand) is None:
+            best = max(best, (len(set(group.operand(position))), -position))
+    return p.pack(group.operand(-best[1])).order if best[0] > 1 else p.styled_order(rank)
+
+
+def broadcast(
+    p: Packer,
+    op: str,
+    operands: Sequence[Term],
+    shape: Shape,
+    order: Order,
+    dtype: ir.DataType | None = None,
+    /,
+    **attributes: Hashable,
+) -> Term:
+    """Apply an op whose result has this shape, but for the lane axis, which any operand may bring."""
+    axis = order.index(LANE)
+    count = max(Pack(term, order).count for term in operands)
+    return p.program.elementwise(op, operands, dtype, with_length(shape, axis, count), **attributes)
+
+
+def _operands(p: Packer, group: Group) -> tuple[list[Term], Shape, Order]:
+    result, order = p.dims[group.first.value], common_order(p, group)
+    positions = range(len(group.first.operands))
+    terms = [p.aligned(group.operand(position), result, order) for position in positions]
+    return terms, shape_in(order, core(result), len(group.steps)), order
+
+
+def _write(p: Packer, group: Group) -> Pack:
+    terms, shape, order = _operands(p, group)
+    op, dtype = group.node.op_type, facts.dtype_of(group.first.value)
+    return Pack(broadcast(p, op, terms, shape, order, dtype, **dict(settings(group.node))), order)
+
+
+def read_clip(node: ir.Node, view: View) -> Step | None:
+    if len(node.inputs) == 1:
+        return read(node, view)
+    bounds = tuple(op for op, value in zip(("Max", "Min"), node.inputs[1:], strict=False) if value)
+    operands = tuple(filter(None, node.inputs))
+    step = Step(node.outputs[0], (node,), operands, _write_clip, bounds, bounds)
+    return None if facts.dtype_of(step.value) in _BYTES else step
+
+
+def _write_clip(p: Packer, group: Group) -> Pack:
+    (term, *bounds), shape, order = _operands(p, group)
+    ops = group.first.detail
+    if "Max" in ops and all(bound.op == CONSTANT and not core(bound.shape) for bound in bounds):
+        return Pack(broadcast(p, "Clip", [term, *bounds], shape, order), order)
+    for op, bound in zip(ops, bounds, strict=True):
+        term = broadcast(p, op, [term, bound], shape, order)
+    return Pack(term, order)
+
+
+def scale_and_zero(node: ir.Node) -> tuple[float, int] | None:
+    """Read a DequantizeLinear of bytes to float32, with one scale."""
+    data, scale, zero = (*node.inputs, None)[:3]
+    arrays = facts.constant_of(scale), np.zeros(1) if zero is None else facts.constant_of(zero)
+    if data is None or facts.dtype_of(data) not in _BYTES:
+        return None
+    numbers = [array.item() for array in arrays if array is not None and array.size == 1]
+    is_single = {facts.dtype_of(value) for value in (scale, node.outputs[0]) if value}
+    if len(numbers) < 2 or is_single != {ir.DataType.FLOAT}:
+        return None
+    return float(numbers[0]), int(numbers[1])
+
+
+def read_dequantize(node: ir.Node, view: View) -> Step | None:
+    data, numbers = node.inputs[0], scale_and_zero(node)
+    source = producer_of(data)
+    # onnxruntime fuses a pair of these, or one on weights, into the ops around them.
+    if not data or not numbers or facts.stored_tensor(data) is not None:
+        return None
+    if source is not None and source.op_type == "QuantizeLinear":
+        return None
+    return Step(node.outputs[0], (node,), (data,), _write_dequantize, (), numbers)
+
+
+def _per_lane(p: Packer, numbers: Array, labels: Order, order: Order) -> Term:
+    constant = Pack(p.program.constant(numbers.astype(np.float32)), (LANE, *labels))
+    return arranged(p.program, constant, order).term
+
+
+def _write_dequantize(p: Packer, group: Group) -> Pack:
+    term, order = p.pack(group.operand(0))
+    scales, zeros = np.array([step.detail for step in group.steps]).T
+    term = p.program.elementwise("Cast", [term], ir.DataType.FLOAT, to=int(ir.DataType.FLOAT))
+    if zeros.any():
+        term = broadcast(p, "Sub", [term, _per_lane(p, zeros, (), order)], term.shape, order)
+    return Pack(
+        broadcast(p, "Mul", [term, _per_lane(p, scales, (), order)], term.shape, order), order
+    )
+
+
+def read_batch_norm(node: ir.Node, view: View) -> Step | None:
+    data, arrays = node.inputs[0], [facts.constant_of(value) for value in node.inputs[1:]]
+    vectors = [a.astype(np.float64) for a in arrays if a is not None and a.ndim == 1]
+    is_training = node.attributes.get_int("training_mode", 0)
+    if not data or len(vectors) != 4 or is_training:
+        return None
+    if facts.dtype_of(data) != ir.DataType.FLOAT or view.dims[data][1:2] != vectors[0].shape:
+        return None
+    scale, bias, mean, variance = vectors
+    with np.errstate(all="ignore"):
+        scale = scale / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
+    return Step(node.outputs[0], (node,), (data,), _write_batch_norm, (), (-mean, scale, bias))
+
+
+def _write_batch_norm(p: Packer, group: Group) -> Pack:
+    term, order = p.pack(group.operand(0))
+    axes = core_axes(p.dims[group.first.value])
+    labels = (axes.index(1),) if 1 in axes else ()
+    # Folding the mean into the bias would lose digits on a raw feature that is far from 0.
+    for index, op in enumerate(("Add", "Mul", "Add")):
+        numbers = np.array([step.detail[index] for step in group.steps])
+        operand = _per_lane(p, numbers if labels else numbers[:, 0], labels, order)
+        term = broadcast(p, op, [term, operand], term.shape, order)
+    return Pack(term, order)

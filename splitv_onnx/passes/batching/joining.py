@@ -1,0 +1,138 @@
+"""Writing a sink from packs."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Container, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.internals import use_count
+from splitv_onnx.graph.traits import Trait, has_trait
+from splitv_onnx.graph.walking import is_op, sole_reader
+from splitv_onnx.passes.batching.arranging import LANE, Stretch, in_order, merged
+from splitv_onnx.passes.batching.dims import Dim, Shape, core, product, static_size, with_length
+from splitv_onnx.passes.batching.lanes import Sink
+from splitv_onnx.passes.batching.packing import Packer, laid
+from splitv_onnx.passes.batching.terms import Term
+from splitv_onnx.passes.batching.viewing import View
+from splitv_onnx.passes.rules.weights import Array
+
+_LARGEST_REORDERED_WEIGHTS = 2**27
+
+
+class Joined(NamedTuple):
+    term: Term
+    layers: Sequence[ir.Node] = ()
+    """The sink's readers, if its columns are now in another order, which their weights must take."""
+    columns: Array | None = None
+
+
+def join(p: Packer, sink: Sink, rewritten: Container[ir.Node]) -> Joined:
+    shape, axis = p.dims[sink.value], sink.axis
+    if axis is None:
+        return Joined(_sum(p, sink.inputs, shape))
+    lengths = [length for length in sink.lengths if isinstance(length, int)]
+    if len(lengths) < len(sink.lengths):
+        return Joined(_along_dynamic_axis(p, sink, shape, axis))
+    parts = stretches(p, sink.inputs, lengths, shape, axis)
+    ranks = {term: rank for rank, term in enumerate(dict.fromkeys(part.term for part in parts))}
+    order = sorted(range(len(parts)), key=lambda i: (ranks[parts[i].term], parts[i].start))
+    grouped = [parts[index] for index in order]
+    if len(merged(grouped)) + 1 < len(merged(parts)):
+        layers = _dense_readers(sink.value, axis, p.view)
+        if layers and not any(layer in rewritten for layer in layers):
+            edges = np.cumsum([0, *lengths]) * (static_size(shape[axis + 1 :]) or 1)
+            columns = np.concatenate([np.arange(edges[i], edges[i + 1]) for i in order])
+            return Joined(p.assembled(grouped, axis), layers, columns)
+    return Joined(p.assembled(parts, axis))
+
+
+def stretches(
+    p: Packer, values: Sequence[ir.Value], lengths: Sequence[int], shape: Shape, axis: int
+) -> list[Stretch]:
+    """Find each value in a tensor that has this shape but for the axis, along which they lie."""
+    sources = list(map(p.view.source, values))
+    places = p.places(sources)
+    found: dict[ir.Value, Stretch] = {}
+    astray: defaultdict[Hashable, dict[ir.Value, int]] = defaultdict(dict)
+    for value, source, length in zip(values, sources, lengths, strict=True):
+        own, place = with_length(shape, axis, length), places.get(source)
+        if place is None:
+            found[source] = Stretch(p.program.reshape(p.given(value), own), 0, length)
+        elif stretch := laid(p.program, place, own, axis):
+            found[source] = stretch
+        else:
+            astray[place.origin, core(p.dims[source])][source] = length
+    for alike in astray.values():
+        first, length = next(iter(alike.items()))
+        order = in_order(len(core(p.dims[first])), len(core(shape[:axis])))
+        pack = p.pack(list(alike), order, may_share=False)
+        term = p.program.reshape(pack.term, with_length(shape, axis, len(alike) * length))
+        found |= {v: Stretch(term, i * length, (i + 1) * length) for i, v in enumerate(alike)}
+    return [found[source] for source in sources]
+
+
+def _along_dynamic_axis(p: Packer, sink: Sink, shape: Shape, axis: int) -> Term:
+    places = p.places(list(map(p.view.source, sink.inputs)))
+
+    def origin(pair: tuple[ir.Value, Dim]) -> Hashable:
+        place = places.get(p.view.source(pair[0]))
+        return (place.origin, p.dims[pair[0]]) if place else object()
+
+    parts = []
+    for _, pairs in itertools.groupby(zip(sink.inputs, sink.lengths, strict=True), origin):
+        values, lengths = zip(*pairs, strict=True)
+        term = p.given(values[0])
+        if len(values) > 1:
+            order = in_order(len(core(term.shape)), len(core(shape[:axis])))
+            term = p.pack(values, order, may_share=False).term
+        length = product([len(values), lengths[0]])
+        parts.append(p.program.reshape(term, with_length(shape, axis, length)))
+    return p.program.concat(parts, axis, shape[axis])
+
+
+def _sum(p: Packer, values: Sequence[ir.Value], shape: Shape) -> Term:
+    places = p.places([p.view.source(value) for value in values])
+    together: defaultdict[Hashable, list[ir.Value]] = defaultdict(list)
+    for value in values:
+        place = places.get(p.view.source(value))
+        is_whole = place and len(p.dims[value]) <= len(shape)
+        together[(place.origin, p.dims[value]) if place and is_whole else object()].append(value)
+    addends = []
+    for alike in together.values():
+        term = p.given(alike[0])
+        if len(alike) > 1:
+            pack, own = p.pack(alike, may_share=False), term.shape
+            rest = [axis for axis in pack.order if axis != LANE]
+            summed = tuple(core(own)[axis] for axis in rest)
+            term = p.program.op("ReduceSum", [pack.term], summed, axes=(pack.axis,))
+            term = p.program.reshape(p.program.transpose(term, np.argsort(rest).tolist()), own)
+        addends.append(term)
+    return addends[0] if len(addends) == 1 else p.program.op("Sum", addends, shape)
+
+
+def _dense_readers(value: ir.Value, axis: int, view: View) -> list[ir.Node]:
+    """Give the readers, if each multiplies all from this axis on by weights of its own."""
+    width = static_size(view.dims[value][axis:])
+    while (
+        (node := sole_reader(value)) and has_trait(node, Trait.RESHAPES) and node.inputs[0] is value
+    ):
+        value = node.outputs[0]
+    shape = view.dims.shape(value)
+    if not shape or shape[-1] != width or value.is_graph_output():
+        return []
+    for node, position in value.uses():
+        weights = node.inputs[1] if is_op(node, "Gemm", "MatMul") and position == 0 else None
+        stored = weights and view.is_plain(weights) and facts.stored_tensor(weights)
+        if not weights or not stored or len(stored.shape) != 2 or node not in view.nodes:
+            return []
+        if use_count(weights) + weights.is_graph_output() > 1:
+            return []
+        if stored.nbytes > _LARGEST_REORDERED_WEIGHTS:
+            return []
+        if any(a.is_ref() or (a.name == "transA" and a.value) for a in node.attributes.values()):
+            return []
+    return list(value.consumers())

@@ -1,0 +1,186 @@
+"""Parallel branches that do the same become one, with a lane axis. `passes/batching` does the work.
+
+Concat(Gather(A, x[:, 0]), Gather(B, x[:, 1]))  =>  Gather([A; B], x + [0, len(A)])
+"""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.domain import bodies
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.walking import node_label
+from splitv_onnx.passes.batching import fused, ops, rivals, sinks, writing
+from splitv_onnx.passes.batching.choosing import Chooser, Trial
+from splitv_onnx.passes.batching.costs import Cost
+from splitv_onnx.passes.batching.existing import cost_of
+from splitv_onnx.passes.batching.lanes import Group, Style
+from splitv_onnx.passes.batching.regions import Reader, Region, components, find_regions
+from splitv_onnx.passes.batching.viewing import View
+from splitv_onnx.passes.rules.base import Decline, Plan, Rule
+from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.rules.slices import spelling_of
+from splitv_onnx.targets.emitting import Target
+
+_OLDEST_OPSET = 9
+_NOISE = 0.02
+_FEWEST_LANES_TO_MENTION = 3
+_MOST_CHAINS_TO_MENTION = 4
+
+
+class _Survey:
+    """A graph's regions, found once for each turn of the rule."""
+
+    def __init__(self, anchor: ir.Node, context: Context) -> None:
+        self.view = View(anchor, context)
+        self.inputs = {node: node.inputs for node in self.view.nodes}
+        self._searches: dict[tuple[Reader, ...], dict[ir.Node, Region]] = {}
+        self.tried: set[Region] = set()
+        self._slack: Cost | None = None
+
+    def slack(self, region: Region) -> Cost:
+        """Share out what a model may lose at one batch size, for a gain at another."""
+        if self._slack is None:
+            regions = dict.fromkeys(next(iter(self._searches.values())).values())
+            steps = sum(len(group.steps) for each in regions for group in each.groups)
+            self._slack = cost_of(self.view.nodes, self.view) * _NOISE / max(steps, 1)
+        return self._slack * sum(len(group.steps) for group in region.groups)
+
+    def region(self, sink: ir.Node, fusers: tuple[Reader, ...]) -> Region | None:
+        if fusers not in self._searches:
+            regions = find_regions(self.view, fusers)
+            self._searches[fusers] = {s.nodes[0]: r for r in regions for s in r.sinks}
+        return self._searches[fusers].get(sink)
+
+
+def _find(node: ir.Node, context: Context) -> Plan | None:
+    if not sinks.may_be_sink(node) or context.opset(node) < _OLDEST_OPSET:
+        return None
+    if node.graph not in context.memo:
+        context.memo[node.graph] = _Survey(node, context)
+    survey: _Survey = context.memo[node.graph]
+    choices: list[tuple[Reader, ...]] = [()]
+    if context.target is Target.CUSTOM and context.opset(node) >= bodies.OLDEST_OPSET:
+        choices = [(fused.read_lookup, fused.read_layer), (fused.read_lookup,)]
+    # Both searches come before any edit, which would leave the view out of date.
+    regions = [region for fusers in choices if (region := survey.region(node, fusers))]
+    if not regions or survey.tried.issuperset(regions):
+        return None
+    survey.tried.update(regions)
+    if not any(map(fused.has_layers, regions[0].groups)):
+        del regions[1:]
+    choosers = [
+        Chooser(r, survey.view, survey.slack(r)) for r in regions if _has_lanes(r, survey.view)
+    ]
+    if any(survey.inputs[each] != each.inputs for c in choosers for each in c.nodes):
+        return None  # A neighbour was rewritten. The next turn will see this region anew.
+    trials = [(chooser, trial) for chooser in choosers if (trial := _trial(chooser, survey.view))]
+    # A variant overrides the costs, but only to save nodes, or the rule might never end.
+    paying = [
+        _Batch(chooser.region, survey.view, trial)
+        for chooser, trial in trials
+        if (trial.nodes_saved > 0 if context.variant else trial.pays(chooser.slack))
+    ]
+    if paying:
+        whole = paying[0].trial.old + 1
+        return max(
+            paying, key=lambda plan: float(((plan.trial.old - plan.trial.new) / whole).sum())
+        )
+    _explain(regions[-1], choosers, survey.view)
+    return None
+
+
+def _trial(chooser: Chooser, view: View) -> Trial | None:
+    if view.context.variant:
+        return chooser.everything(Style[str(view.context.variant).upper()])
+    chooser.rivals = rivals.rivals_of(chooser, view)
+    return chooser.best()
+
+
+def _has_lanes(region: Region, view: View) -> bool:
+    return bool(region.groups) or any(_pieces(sink.inputs, view) > 1 for sink in region.sinks)
+
+
+def _pieces(values: Sequence[ir.Value], view: View) -> int:
+    pieces = filter(None, map(view.piece, {view.source(value) for value in values}))
+    return max(Counter(piece.whole for piece in pieces).values(), default=0)
+
+
+def _explain(region: Region, choosers: Sequence[Chooser], view: View) -> None:
+    if choosers and any(len(group.steps) >= _FEWEST_LANES_TO_MENTION for group in region.groups):
+        runs = view.dims.numbers(view.dims[region.sinks[0].value])
+        where = "at these shapes" if runs[0] == runs[-1] else "at every batch size; try --shape"
+        raise Decline(f"{_describe(region.groups, view)} would not be faster as one {where}")
+    for reason, count in region.stops.most_common(1):
+        if count >= _FEWEST_LANES_TO_MENTION:
+            raise Decline(f"{count:,} lanes stop at {reason}")
+
+
+def _describe(groups: Sequence[Group], view: View) -> str:
+    links = [(g, r) for g in groups for r in g.readers if isinstance(r, Group) and r in groups]
+    lanes = Counter[str]()
+    for chain in components(groups, links):
+        first = view.source(chain[0].first.operands[0])
+        if cast := fused.cast_before(chain[0].first, view):
+            names = [spelling_of(first)] * bool(view.piece(first)) + [cast.op_type]
+        else:
+            names = [spelling_of(first)] * bool(view.piece(first))
+        names += [spelling_of(n.outputs[0]) for group in chain for n in group.first.nodes[::-1]]
+        lanes[", ".join(dict.fromkeys(names))] += max(len(group.steps) for group in chain)
+    parts = [f"{count:,} lanes of {names}" for names, count in lanes.most_common()]
+    more = len(parts) - _MOST_CHAINS_TO_MENTION
+    return "; ".join(parts[:_MOST_CHAINS_TO_MENTION] + [f"{more} more kinds"] * (more > 0))
+
+
+@dataclasses.dataclass
+class _Batch(Plan):
+    region: Region
+    view: View
+    trial: Trial
+
+    def __post_init__(self) -> None:
+        self._groups = [group for group in self.region.groups if group in self.trial.styles]
+        sink = self.region.sinks[0]
+        lanes = _describe(self._groups, self.view) or f"{_pieces(sink.inputs, self.view):,} pieces"
+        self._description = f"{lanes}, into '{node_label(sink.nodes[0])}'"
+
+    def apply(self, editor: Editor) -> None:
+        anchor = self.region.sinks[0].nodes[0]
+        old = [value.producer() for value in self.trial.results]
+        b = editor.builder(anchor)
+        writing.write(b, self.trial.results)
+        released = []
+        for _, layers, columns in self.trial.joins:
+            for layer in layers:
+                data, weights, *rest = layer.inputs
+                axis = layer.attributes.get_int("transB", 0)
+                matrix = np.take(np.asarray(facts.constant_of(weights)), np.asarray(columns), axis)
+                editor.set_inputs(layer, [data, b.constant(matrix, "weights"), *rest])
+                released.append(weights)
+        editor.insert(b, anchor)
+        editor.prune(old)
+        editor.release(released)
+
+    def is_exact(self) -> bool:
+        return (
+            all(ops.keeps_bits(step) for group in self._groups for step in group.steps)
+            and all(sink.axis is not None for sink in self.region.sinks)
+            and not any(joined.layers for joined in self.trial.joins)
+        )
+
+    def description(self) -> str:
+        return self._description
+
+
+RULE = Rule(
+    "batch",
+    sinks.ROOTS,
+    _find,
+    regroups=True,
+    can_lose=True,
+    variants=tuple(style.name.lower() for style in Style),
+)

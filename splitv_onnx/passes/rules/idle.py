@@ -1,0 +1,81 @@
+"""A node that gives back its input goes, as does a broadcast that the next op would do anyway.
+
+Identity(x), Cast(x) to its own type, Reshape(x) to its own shape  =>  x
+ConstantOfShape(Shape(x)) + x                                      =>  0 + x
+"""
+
+import dataclasses
+
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.editing import Editor, can_succeed
+from splitv_onnx.graph.traits import Trait, ops_with
+from splitv_onnx.graph.walking import is_op, is_unused, producer_of
+from splitv_onnx.passes.rules.activations import broadcasts
+from splitv_onnx.passes.rules.base import Forward, Plan, Rule
+from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.rules.weights import Array
+
+_KEEP_ORDER = ops_with(Trait.RESHAPES) | {"Expand"}
+
+
+def bypass(node: ir.Node) -> Plan | None:
+    """Let the first input stand for the output, unless the node is there to give it a name."""
+    data, output = node.inputs[0], node.outputs[0]
+    if data is None or is_unused(output) or not can_succeed(output, data):
+        return None
+    return Forward(node, {output: data})
+
+
+def _find(node: ir.Node, context: Context) -> Plan | None:
+    data = node.inputs[0] if node.inputs and not node.domain else None
+    if data is None:
+        return None
+    if node.op_type in ops_with(Trait.BINARY):
+        return _without_fill(node) if broadcasts(node, context.opset(node)) else None
+    return bypass(node) if _is_idle(node, data) else None
+
+
+def _is_idle(node: ir.Node, data: ir.Value) -> bool:
+    if node.op_type in ("Cast", "CastLike"):
+        dtype = facts.dtype_of(data)
+        # Between float8 types of one kind, a Cast still saturates.
+        return (
+            dtype is not None and dtype == facts.dtype_of(node.outputs[0]) and not _is_tiny(dtype)
+        )
+    if node.op_type == "Transpose":
+        perm = node.attributes.get("perm")
+        return perm is not None and not perm.is_ref() and list(perm.value) == sorted(perm.value)
+    return node.op_type == "Identity" or facts.same_shape(data, node.outputs[0])
+
+
+def _is_tiny(dtype: ir.DataType) -> bool:
+    return dtype.is_floating_point() and dtype.bitwidth <= 8
+
+
+def _without_fill(node: ir.Node) -> Plan | None:
+    for position, value in enumerate(node.inputs if len(node.inputs) == 2 else ()):
+        fill, other = producer_of(value), node.inputs[1 - position]
+        if fill and is_op(fill, "ConstantOfShape") and other is not None:
+            number = fill.attributes.get("value")
+            if number and not number.is_ref() and facts.same_shape(other, node.outputs[0]):
+                return _ToScalar(node, position, number.as_tensor().numpy().reshape(()))
+    return None
+
+
+@dataclasses.dataclass(frozen=True)
+class _ToScalar(Plan):
+    node: ir.Node
+    position: int
+    number: Array
+
+    def apply(self, editor: Editor) -> None:
+        b, inputs = editor.builder(self.node), list(self.node.inputs)
+        fill, inputs[self.position] = inputs[self.position], b.constant(self.number)
+        editor.insert(b, self.node)
+        editor.set_inputs(self.node, inputs)
+        editor.release([fill])
+
+
+RULE = Rule("idle", {"Cast", "CastLike", "Transpose", *_KEEP_ORDER, *ops_with(Trait.BINARY)}, _find)

@@ -1,0 +1,18 @@
+"""A Slice that takes everything goes.
+
+x[:, :64] of 64 channels, x[: x.shape[0]]  =>  x
+"""
+
+import onnx_ir as ir
+
+from splitv_onnx.passes.rules.base import Plan, Rule
+from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.rules.idle import bypass
+from splitv_onnx.splits.windows import takes_everything
+
+
+def _find(node: ir.Node, context: Context) -> Plan | None:
+    return bypass(node) if takes_everything(node) else None
+
+
+RULE = Rule("whole-slice", ("Slice",), _find)
