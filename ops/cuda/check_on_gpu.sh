@@ -12,6 +12,7 @@ build=${1:-$root/build/cuda}
 step_seconds=${SPLITV_STEP_SECONDS:-120}
 total_seconds=${SPLITV_TOTAL_SECONDS:-540}
 python=${PYTHON:-python3}
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(env -u OMP_NUM_THREADS nproc)}
 ops=(split gather matmul)
 
 number='^[1-9][0-9]*$'
@@ -90,7 +91,7 @@ configure() {
 timeout 20 nvidia-smi --query-gpu=name,driver_version,memory.free --format=csv,noheader 2>/dev/null |
   tee -a "$summary"
 if ! configure || ! step_seconds=$total_seconds step build \
-  cmake --build "$build" --parallel "$(nproc)" --target device_tests benchmark ||
+  cmake --build "$build" --parallel "$jobs" --target device_tests benchmark ||
   ! step device "$programs/device_tests" device; then
   record "FAILED  no kernel has run"
   finish
