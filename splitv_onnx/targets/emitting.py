@@ -112,10 +112,9 @@ def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.No
                 written[spelling] += 1
             if spelling is not Spelling.SPLIT and _is_dynamic(split):
                 measured.append(split.data)
-            # onnx's inference finds the pieces of a plain Split only on a static axis.
+            # onnx's inference finds the pieces only on a static axis.
             if not scope.in_function and (is_rewritten or _is_dynamic(split)):
-                for value in split.outputs:
-                    facts.declare(value)
+                _declare_pieces(split, target, is_rewritten)
     facts.undeclare_doubtful(measured)
     drop_imports(model, {split.node.domain for split, _ in found})
     fallbacks.attach(model)
@@ -131,6 +130,15 @@ def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.No
             f"inlined {counted(count, 'function')}: onnxruntime finds no overload inside one"
         )
     return changes
+
+
+def _declare_pieces(split: Split, target: Target | None, is_rewritten: bool) -> None:
+    for value in split.outputs:
+        if target is not Target.PORTABLE:
+            facts.declare(value)
+        elif is_rewritten and not value.is_graph_output():
+            # Slices may be clamped, and tract cannot set an input's shape beside a named length.
+            value.shape = value.type = None
 
 
 def _lists_sizes(split: Split) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-NAMES = ["opencv4", "opencv5", "openvino", "tract", "web"]
+NAMES = ["opencv4", "opencv5", "openvino", "tract", "tract_fixed", "web"]
 HERE = Path(__file__).parent
 
 
@@ -18,7 +18,7 @@ class Refused(Exception):
 
 
 def folder_of(name):
-    root = os.environ.get("SPLITV_ONNX_RUNTIMES")
+    root, name = os.environ.get("SPLITV_ONNX_RUNTIMES"), name.removesuffix("_fixed")
     return Path(root, name).resolve() if root and Path(root, name).is_dir() else None
 
 
@@ -61,7 +61,8 @@ class Runtime:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
-            env=os.environ | {"PYTHONPATH": str(folder), "ORT_DISABLE_TELEMETRY": "1"},
+            env=os.environ
+            | {"PYTHONPATH": str(folder), "ORT_DISABLE_TELEMETRY": "1", "RUST_BACKTRACE": "0"},
         )
 
 

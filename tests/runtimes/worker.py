@@ -48,6 +48,23 @@ def tract(path, outputs):
     return lambda feeds: [y.to_numpy() for y in runnable.run(list(feeds.values()))]
 
 
+def tract_fixed(path, outputs):
+    """Load the model anew for each run, with that run's shapes."""
+    import tract
+
+    def run(feeds):
+        model = tract.onnx().load(path)
+        for index, x in enumerate(feeds.values()):
+            model.set_input_fact(
+                index, f"{','.join(map(str, x.shape))},{x.dtype.kind}{8 * x.itemsize}"
+            )
+        for index in range(len(outputs)):
+            model.set_output_fact(index, None)
+        return [y.to_numpy() for y in model.into_model().into_runnable().run(list(feeds.values()))]
+
+    return run
+
+
 def pack(array):
     return {"type": array.dtype.name, "dims": array.shape, "data": array.ravel().tolist()}
 
@@ -70,4 +87,4 @@ def serve(load):
 
 
 if __name__ == "__main__":
-    serve({"opencv": opencv, "openvino": openvino, "tract": tract}[sys.argv[1]])
+    serve({load.__name__: load for load in (opencv, openvino, tract, tract_fixed)}[sys.argv[1]])

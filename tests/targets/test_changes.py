@@ -3,6 +3,7 @@
 import onnx
 import pytest
 from graphs import parse
+from shared_data import SHARED, needs_shared
 
 import splitv_onnx as sv
 
@@ -33,6 +34,14 @@ def test_our_domain_comes_in_with_a_name_a_reason_and_a_way_out(cli, inputs, siz
     assert all(words in line for words in ("'cut'", "ai.splitv", reason, "--target portable"))
     assert convert(cli, model, "--target", target, "--no-verify")[0].startswith("nothing to change")
     assert "ai.splitv" not in str(convert(cli, source, "--target", "portable", "--no-verify"))
+
+
+@needs_shared
+@pytest.mark.parametrize(("target", "is_named"), [("custom", True), ("portable", False)])
+def test_a_mindspore_file_is_told_the_same(cli, target, is_named):
+    source = SHARED / "fixtures/mindspore/splitv_alone.mindir"
+    status, out, _ = cli("convert", source, "-o", "out.onnx", "--target", target)
+    assert (status, "as ai.splitv::SplitV, because" in out) == (0, is_named)
 
 
 def with_stale_function():
