@@ -54,15 +54,21 @@ def _given_sizes():
     yield Trial(sv.convert(parse(text, 13), "portable"), feeds, expected)
 
 
-def _recommender(build, batch):
-    """Run it as it is, optimized, and with the fused nodes written in and taken out again."""
+def _recommender(build, batch, is_fused=False):
+    """Run it as it is and optimized, or with fused nodes written in and taken out again."""
     source, meaning = build(batch)
     feeds = [recommenders.inputs(n) for n in ((1, 5) if batch == "batch" else (batch,))]
     expected = [[y.astype(np.float32) for y in meaning(**given)] for given in feeds]
-    optimized, fused = (sv.optimize(source, target) for target in ("portable", "custom"))
+    optimized = sv.optimize(source, "custom" if is_fused else "portable")
     assert len(optimized.graph.node) < len(source.graph.node)
-    for model in (source, optimized, sv.convert(fused, "portable")):
+    assert bool(optimized.functions) == is_fused
+    for model in [sv.convert(optimized, "portable")] if is_fused else [source, optimized]:
         yield Trial(model, feeds, expected, atol=1e-4)
+
+
+def _unfused():
+    for build in (recommenders.deepfm, recommenders.towers):
+        yield from _recommender(build, "batch", is_fused=True)
 
 
 _PARTS = "a, b, c = Split <axis = 1, num_outputs = 3> (x)"
@@ -100,4 +106,5 @@ ROWS = {
     "A Dense layer for each field, dynamic batch": lambda: _recommender(
         recommenders.towers, "batch"
     ),
+    "The two as `custom`, converted to `portable`": _unfused,
 }
