@@ -37,25 +37,22 @@ def _swap_neighbours(random, names):
     names[at], names[at + 1] = names[at + 1], names[at]
 
 
-def _nudge_argument(model, random, op_types, places):
-    """Give one node a constant of its own, with one element one more or less."""
-    tensors = _tensors(model)
-    node, place = _pick(
-        random,
-        (
-            (node, place)
-            for node in _nodes(model.graph)
-            for place, name in enumerate(node.input)
-            if node.op_type in op_types and place in places and name in tensors
-        ),
+def _nudge_arguments(model, random, op_types, places):
+    """Give one node constants of its own, each with the same element one more, or one less."""
+    tensors, step = _tensors(model), _pick(random, [-1, 1])
+    nodes = (node for node in _nodes(model.graph) if node.op_type in op_types)
+    node = _pick(
+        random, (n for n in nodes if all(n.input[p:] and n.input[p] in tensors for p in places))
     )
-    numbers = numpy_helper.to_array(tensors[node.input[place]]).copy()
-    at, step = random.integers(max(numbers.size, 1)), _pick(random, [-1, 1])
-    numbers.flat[at] += step if abs(numbers.flat[at]) < 2**31 - 1 else 0
-    if node.op_type.startswith("Split"):  # The sizes must still add up.
-        numbers.flat[at - 1] -= step
-    node.input[place] = "mutated"
-    model.graph.initializer.append(numpy_helper.from_array(numbers, "mutated"))
+    position = random.integers(2**30)
+    for place in places:
+        numbers = numpy_helper.to_array(tensors[node.input[place]]).copy()
+        at = position % numbers.size
+        numbers.flat[at] += step if abs(numbers.flat[at]) < 2**31 - 1 else 0
+        if node.op_type.startswith("Split"):  # The sizes must still add up.
+            numbers.flat[at - 1] -= step
+        node.input[place] = f"mutated{place}"
+        model.graph.initializer.append(numpy_helper.from_array(numbers, node.input[place]))
 
 
 def swapped_pieces(model, random):
@@ -73,12 +70,15 @@ def swapped_fields(model, random):
 
 
 def size_off_by_one(model, random):
-    _nudge_argument(model, random, (*CUTS, "Gather"), (1, 2))
+    """A Slice may also keep its length and move, which no later shape would show."""
+    has_slices = any(node.op_type == "Slice" for node in _nodes(model.graph))
+    places = _pick(random, [(1,), (2,), (1, 2), (1, 2)] if has_slices else [(1,)])
+    _nudge_arguments(model, random, (*CUTS, "Gather"), places)
 
 
 def wrong_axis(model, random):
     if random.integers(2):
-        _nudge_argument(model, random, ("ReduceSum", "ReduceMean", "Unsqueeze"), (1,))
+        _nudge_arguments(model, random, ("ReduceSum", "ReduceMean", "Unsqueeze"), (1,))
         return
     attributes = (a for node in _nodes(model.graph) for a in node.attribute)
     axis = _pick(random, (a for a in attributes if a.name in ("axis", "split_dim")))

@@ -23,7 +23,7 @@ from splitv_onnx.runtime import running
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.text import counted, one_line, some_of
 
-_NUDGED_RUNS = 24
+_NUDGED_RUNS, _MOST_NUDGED_BYTES = 24, 2**29
 _SHAPES_SHOWN = 2
 _CHAOTIC = "decided by rounding"
 _GIVE_INPUTS = "give real inputs with --input, or inputs= from Python"
@@ -157,8 +157,10 @@ class Expectation:
         return self._source.edited_session(Rounding(self._source.model).nudge)
 
     def _nudged_runs(self, trial: Trial) -> list[dict[str, Any]]:
+        size = sum(array.nbytes for array in arrays_in(trial.outputs))
+        count = max(2, min(_NUDGED_RUNS, _MOST_NUDGED_BYTES // max(size, 1)))
         try:
-            return [running.run(self._nudged_session, trial.feeds) for _ in range(_NUDGED_RUNS)]
+            return [running.run(self._nudged_session, trial.feeds) for _ in range(count)]
         except ModelError:
             return []
 

@@ -21,7 +21,11 @@ _NUDGE_STEPS, _NARROW_NUDGE_STEPS = 16, 2
 """Several times a node's true error. onnxruntime sums narrow types in float32."""
 _NUDGE = """
     wide = Cast <to = 1> (exact)
-    size = Abs (wide)
+    magnitude = Abs (wide)
+    largest = Constant <value = float {{3e38}}> ()
+    is_finite = Less (magnitude, largest)
+    zero = Constant <value = float {{0}}> ()
+    size = Where (is_finite, magnitude, zero)
     mean = ReduceMean <keepdims = 0> (size)
     most = Constant <value = float {{{floor}}}> ()
     floor = Min (mean, most)
@@ -29,10 +33,7 @@ _NUDGE = """
     share = RandomUniformLike <low = -{share:.9f}, high = {share:.9f}, seed = {seed}.0> (wide)
     error = Mul (scale, share)
     sum = Add (wide, error)
-    is_finite = Less (size, largest)
-    chosen = Where (is_finite, sum, wide)
-    nudged = Cast <to = {dtype}> (chosen)
-    largest = Constant <value = float {{3e38}}> ()
+    nudged = Cast <to = {dtype}> (sum)
 """
 
 

@@ -63,7 +63,8 @@ class Examples:
         if not self._numbers:
             yield self._resized(example, _shapes_of(example))
             return
-        varied = (self._whole(self._changed(example, change)) for change in _OTHER_LENGTHS)
+        whole = self._whole(example)
+        varied = (self._whole(self._changed(whole, change)) for change in _OTHER_LENGTHS)
         for feeds in itertools.chain(varied, self.made_up()):
             if any(array.shape != example[name].shape for name, array in feeds.items()):
                 yield example | feeds

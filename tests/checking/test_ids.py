@@ -1,8 +1,9 @@
 """Made-up ids and offsets, as a user meets them: through `verify` and `run`."""
 
 import numpy as np
+import onnx
 import pytest
-from graphs import noise, parse, stock_session
+from graphs import noise, ops, parse, stock_session
 
 import splitv_onnx as sv
 from splitv_onnx.checking import values
@@ -130,3 +131,21 @@ def test_offsets_ascend_from_zero_through_the_whole_list():
     offsets, sizes = feeds["offsets"], np.diff(feeds["offsets"])
     assert (offsets[0], sizes.min(), sizes.max() > 1, 250 < offsets[-1] <= 300) == (0, 0, 1, 1)
     assert set(feeds["ids"]) == set(range(300))
+
+
+@pytest.mark.parametrize("target", ["standard", "custom"])
+def test_ids_of_an_optimized_model_stay_inside_each_fields_own_rows(cli, target):
+    rows, names = [5, 40, 130, 300] * 3, range(12)
+    source = parse(
+        f"""g (float[n, 12] x) => (float[n, 12, 2] y) {{
+          {", ".join(f"p{k}" for k in names)} = Split <axis = 1, num_outputs = 12> (x)
+          {" ".join(f"i{k} = Cast <to = 7> (p{k}) e{k} = Gather(T{k}, i{k})" for k in names)}
+          y = Concat <axis = 1> ({", ".join(f"e{k}" for k in names)}) }}""",
+        **{f"T{k}": noise(rows[k], 2, seed=k) for k in names},
+    )
+    fast = sv.optimize(source, target, shapes={"x": (1, 12)})
+    assert ops(fast)["Gather"] < 4
+    x = made_up(fast, x=(400, 12))["x"]
+    assert [set(column) for column in x.T] == [set(range(count)) for count in rows]
+    onnx.save(fast, "m.onnx")
+    assert [cli(*words, "m.onnx")[0] for words in (["run"], ["bench", "--seconds=0"])] == [0, 0]

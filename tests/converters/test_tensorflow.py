@@ -216,3 +216,20 @@ def test_a_difference_is_caught():
 def test_refusals_name_their_cause(source, inputs, error, message):
     with pytest.raises(error, match=message):
         export(source, *inputs)
+
+
+@pytest.mark.parametrize("examples", [(), (numbers(2, 7, 4),)])
+def test_a_keras_net_that_pools_the_rest_of_a_derived_length(examples):
+    layers = tf.keras.layers
+    net = tf.keras.Sequential(
+        [
+            tf.keras.Input((None, 4)),
+            layers.Conv1D(4, 3, strides=2),
+            layers.Lambda(lambda x: with_rest(x)[1]),
+            layers.GlobalAveragePooling1D(),
+        ]
+    )
+    session, x = sv.session(export(net, *examples)), numbers(3, 20, 4)
+    np.testing.assert_allclose(
+        session.run(None, {session.get_inputs()[0].name: x})[0], net(x), atol=1e-5
+    )
