@@ -15,7 +15,7 @@ import onnx_ir as ir
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files.external import refuse_foreign_path
 from splitv_onnx.graph.symbols import INVENTED, same
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.walking import is_op, subgraphs
 from splitv_onnx.spec import Dim, Shape
 from splitv_onnx.text import one_line
 
@@ -137,11 +137,19 @@ def declare(value: ir.Value) -> None:
     if declared is None or len(declared) != len(shape):
         declared = (None,) * len(shape)
     dims = tuple(
-        dim if isinstance(dim, int) else old if isinstance(old, str) else dim
+        old if not isinstance(dim, int) and _may_stay(old, value) else dim
         for dim, old in zip(shape, declared, strict=True)
     )
     if dims != declared_shape(value):
         value.shape = ir.Shape(dims)
+
+
+def _may_stay(declared: Dim, value: ir.Value) -> bool:
+    """Beside a dynamic input, an unproven number is likely that of the traced example."""
+    if not isinstance(declared, int):
+        return declared is not None
+    inputs = value.graph.inputs if value.graph is not None else ()
+    return all(isinstance(dim, int) for each in inputs for dim in declared_dims(each) or ())
 
 
 def undeclare_doubtful(values: Iterable[ir.Value]) -> None:
@@ -156,12 +164,16 @@ def undeclare_doubtful(values: Iterable[ir.Value]) -> None:
         node, declared, known = value.producer(), declared_shape(value), storable_shape(value)
         if node is None:
             continue
-        if declared and known and len(declared) == len(known) and not value.is_graph_output():
+        if declared:
+            if known is None or len(known) != len(declared):
+                known = (None,) * len(declared)
             pairs = zip(declared, known, strict=True)
             dims = tuple(new if isinstance(old, int) else old for old, new in pairs)
             if dims != declared:
                 value.shape = ir.Shape(dims)
-        fresh = set(filter(None, node.inputs)) - seen
+        # An If or a Loop is inferred from what its bodies declare.
+        results = [output for _, body in subgraphs(node) for output in body.outputs]
+        fresh = {*filter(None, node.inputs), *results} - seen
         seen |= fresh
         waiting.extend(fresh)
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files.lossless import has_training_info
-from splitv_onnx.graph import ir_versions
+from splitv_onnx.graph import facts, ir_versions
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.walking import Scope, is_op, node_label, standard_opset, user_functions
@@ -20,6 +20,7 @@ from splitv_onnx.opsets.site import CannotMove, Site, Step
 from splitv_onnx.shapes.refinement import infer_node
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.reading import read_split
+from splitv_onnx.text import one_line
 
 
 def move(model: ir.Model, opset: int) -> None:
@@ -47,6 +48,7 @@ def move(model: ir.Model, opset: int) -> None:
                     examples.setdefault((op_type, str(error)), label)
         if failures:
             raise ModelError(_refusal(opset, failures, examples))
+        facts.undeclare_doubtful(mover.measured)
     ir_versions.follow_opset(model, opset)
 
 
@@ -67,6 +69,8 @@ class _Mover:
     def __init__(self, editor: Editor, goal: int) -> None:
         self._editor = editor
         self._goal = goal
+        self.measured: list[ir.Value] = []
+        """The values whose shapes the new nodes read at run time."""
 
     def move(self, node: ir.Node, opset: int, must_run: bool) -> None:
         """Take a node from an opset to the goal. `must_run` is whether onnxruntime ran its source."""
@@ -96,7 +100,12 @@ class _Mover:
     def _survives(self, s: Site, step: Step, must_run: bool) -> bool:
         """Take a step, move what it wrote, and tell whether the node itself is still there."""
         node, read = s.node, s.node.inputs
-        step(s)
+        try:
+            step(s)
+        except ModelError:
+            raise
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise CannotMove(f"its arguments are malformed: {one_line(error, 80)}") from error
         is_replaced = node.outputs[0].producer() is not node
         if s.pending is not None:
             b, s.pending = s.pending, None
@@ -111,6 +120,8 @@ class _Mover:
         scope = _at_opset(editor.scope(old), b.opset)
         for node in b.nodes:
             infer_node(node, scope, editor.model)
+            if is_op(node, "Shape", "Size") and old.op_type != node.op_type:
+                self.measured += filter(None, node.inputs)
         if is_replaced:
             inherit(next((n for n in b.nodes if n.op_type == old.op_type), b.nodes[-1]), old)
             editor.prune([old])

@@ -60,7 +60,8 @@ class Site:
     def get(self, name: str, default: Any = None) -> Any:
         attribute = self.node.attributes.get(name)
         if attribute is not None and attribute.is_ref():
-            raise CannotMove(f"its '{name}' comes from the function's caller")
+            cure = "the target portable inlines functions"
+            raise CannotMove(f"its '{name}' comes from the function's caller; {cure}")
         return default if attribute is None else attribute.value
 
     def pop(self, name: str, default: Any = None) -> Any:

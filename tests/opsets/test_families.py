@@ -127,6 +127,7 @@ REFUSALS = [
     (13, "a = ArgMax <select_last_index = 1> (x) y = Cast <to = 1> (a)", 11, "select_last_index"),
     (13, "f = Flatten <axis = 0> (x) a = ArgMax <axis = 1, keepdims = 0> (f) y = ReduceSum(x, a)", 11, "run time"),
     (16, f"{IMAGE} y = RoiAlign(image, boxes, first)", 13, "half_pixel"),
+    (13, "y = Clip(x, w)", 10, "malformed"),
     (13, "y = Slice(x, first, four, last, four)", 9, "steps"),
     (12, "d = Cast <to = 11> (x) p = MaxPool <kernel_shape = [2]> (d) y = Cast <to = 1> (p)", 7, "no kernel"),
 ]  # fmt: skip

@@ -91,6 +91,18 @@ def test_functions_and_bodies_move_too(opset):
     assert_equivalent(source, sv.convert(source, opset=opset), *feeds, atol=1e-6)
 
 
+def test_an_attribute_that_a_caller_sets_needs_inlining():
+    source = parse(
+        """g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = own.Soft <along = 1> (x) }
+        <domain: "own", opset_import: ["" : 18]> Soft <along> (p) => (q) {
+          q = Softmax <axis: int = @along> (p) }""",
+        imports=', "own" : 1',
+    )
+    with pytest.raises(sv.ModelError, match=r"'axis' comes from the function's caller.*portable"):
+        sv.convert(source, opset=11)
+    assert_equivalent(source, sv.convert(source, "portable", 11), {"x": noise(2, 3, 4)}, atol=1e-6)
+
+
 def test_a_model_from_before_opset_7():
     source = parse(
         "g (float[2, 3] x) => (float[2, 3] y) { y = Add <broadcast = 1, axis = 0> (x, k) }",
