@@ -10,7 +10,7 @@ from shared_data import ROOT
 
 import splitv_onnx as sv
 
-PAGES = ["command-line", "deploying", "optimizer", "python", "repair"]
+PAGES = ["command-line", "deploying", "optimizer", "python", "repair", "verification"]
 RUNNABLE = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in PAGES)]
 MODEL = """g (float[batch, 10] x) => (float[batch, 2] y, float[batch, 8] z) <int64[2] s = {2, 8}> {
   a, b = Split <axis = 1> (x, s) y = Relu(a) z = Relu(b) }"""
