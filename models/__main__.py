@@ -45,7 +45,7 @@ def main() -> int:
                 build(model)
             except ModuleNotFoundError as error:
                 cure = f"pip install -r {CACHE.with_name('requirements.txt')}"
-                parser.exit(1, f"{model.name} needs {error.name}: {cure}\n")
+                parser.exit(1, f"{model.name} lacks a package ({error}): {cure}\n")
         print(model.path)
     return 0
 
