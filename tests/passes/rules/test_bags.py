@@ -147,6 +147,14 @@ def test_bags_in_a_branch_read_tables_outside_it():
     assert_equivalent(source, result, feeds, atol=1e-5)
 
 
+def test_a_stale_count_of_ids_is_not_baked_in():
+    inputs = ["int64[?] signed#", "int64[?] offsets#"]
+    source = model([counted_loop(has_end=True)] * 2, inputs, "ids# = Abs(signed#) ")
+    source.graph.value_info.append(onnx.helper.make_tensor_value_info("ids_0", 7, [4]))
+    feeds = {"signed": np.arange(12) % 5, "offsets": OFFSETS[2]}
+    loop_free(source, {f"{name}_{k}": feeds[name] for name in feeds for k in range(2)})
+
+
 def test_padding_idx_is_named_as_the_reason():
     inner = """kept# = Loop(one, yes, rows#) <body = n# (int64 j#, bool d#, r#) => (e#, s#) {
         e# = Identity(d#) s# = Identity(r#) }> row# = ReduceSum <keepdims = 0> (kept#, v0)"""

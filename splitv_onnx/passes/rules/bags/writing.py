@@ -51,6 +51,7 @@ def looked_up(b: Builder, rows: Rows, matrix: ir.Value | None = None) -> ir.Valu
 def _weights(b: Builder, weights: ir.Value, matrix: ir.Value | None) -> ir.Value:
     if matrix is None:
         return reshape(b, weights, -1, 1)
+    facts.undeclare_doubtful([matrix])
     return b.with_axes("Unsqueeze", b.op("Reshape", weights, b.op("Shape", matrix)), [2])
 
 
@@ -123,6 +124,7 @@ def _count(b: Builder, listed: ir.Value) -> ir.Value:
     """Give the first dimension as a vector, from the source if that spares taking a column."""
     place = _place(sums.unwrapped(listed))
     source, axis = (place[0], 1 - place[1]) if place else (listed, 0)
+    facts.undeclare_doubtful([source])
     if b.opset >= 15:
         return b.op("Shape", source, start=axis, end=axis + 1)
     return cut(b, b.op("Shape", source), axis, axis + 1)
