@@ -107,10 +107,10 @@ class Chooser:
             return None
 
     def _trial(self, styles: Styles) -> Trial:
-        p = Packer(self._view)
+        p = Packer(self._view, styles)
         groups = [group for group in self.region.groups if group in styles]
         for group in groups:
-            p.add(group, styles[group])
+            p.add(group)
         steps = [step for group in groups for step in group.steps]
         members = {step.value for step in steps}
         gone = {node for step in steps for node in step.nodes if len(node.outputs) == 1}

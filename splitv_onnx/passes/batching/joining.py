@@ -1,5 +1,6 @@
 """Writing a sink from packs."""
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Hashable, Sequence
@@ -12,14 +13,15 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.internals import use_count
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, sole_reader
-from splitv_onnx.passes.batching.arranging import LANE, Stretch, in_order, merged
+from splitv_onnx.passes.batching.arranging import LANE, Stretch, in_order, merged, shape_in
 from splitv_onnx.passes.batching.dims import Dim, Shape, core, product, static_size, with_length
 from splitv_onnx.passes.batching.lanes import Sink
 from splitv_onnx.passes.batching.packing import Packer, laid
-from splitv_onnx.passes.batching.terms import Term
+from splitv_onnx.passes.batching.terms import Term, Unwritable
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.weights import Array
 
+FEWEST_STACKED = 6
 _LARGEST_REORDERED_WEIGHTS = 2**27
 
 
@@ -56,11 +58,15 @@ def stretches(
     """Find each value in a tensor that has this shape but for the axis, along which they lie."""
     sources = list(map(p.view.source, values))
     places = p.places(sources)
+    loose = [(v, s) for v, s in zip(values, sources, strict=True) if s not in places]
+    stacked = _better_stacked(p, loose, len(core(shape[:axis])))
     found: dict[ir.Value, Stretch] = {}
     astray: defaultdict[Hashable, dict[ir.Value, int]] = defaultdict(dict)
     for value, source, length in zip(values, sources, lengths, strict=True):
         own, place = with_length(shape, axis, length), places.get(source)
-        if place is None:
+        if place is None and source in stacked:
+            astray[None, core(p.dims[source])][source] = length
+        elif place is None:
             found[source] = Stretch(p.program.reshape(p.given(value), own), 0, length)
         elif stretch := laid(p.program, place, own, axis):
             found[source] = stretch
@@ -73,6 +79,29 @@ def stretches(
         term = p.program.reshape(pack.term, with_length(shape, axis, len(alike) * length))
         found |= {v: Stretch(term, i * length, (i + 1) * length) for i, v in enumerate(alike)}
     return [found[source] for source in sources]
+
+
+def _better_stacked(
+    p: Packer, loose: Sequence[tuple[ir.Value, ir.Value]], position: int
+) -> set[ir.Value]:
+    """Choose the sources that are cheaper joined as they are than with an Unsqueeze each."""
+    alike: defaultdict[Shape, dict[ir.Value, None]] = defaultdict(dict)
+    for value, source in loose:
+        if value is not source and sole_reader(value) and facts.stored_tensor(source) is None:
+            alike[p.dims[source]][source] = None
+    chosen: set[ir.Value] = set()
+    for shape, sources in alike.items():
+        if len(sources) < FEWEST_STACKED:
+            continue
+        order, cost = in_order(len(core(shape)), position), p.view.costs.of_program
+        one = shape_in(order, core(shape), 1)
+        with contextlib.suppress(Unwritable):
+            apart = p.program.concat(
+                [p.program.reshape(p.given(s), one) for s in sources], position
+            )
+            if (cost([p.pack(list(sources), order).term]) / cost([apart])).prod() < 1:
+                chosen.update(sources)
+    return chosen
 
 
 def _along_dynamic_axis(p: Packer, sink: Sink, shape: Shape, axis: int) -> Term:

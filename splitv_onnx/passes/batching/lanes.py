@@ -79,6 +79,8 @@ class Group:
 
     steps: list[Step]
     readers: list["Group | Sink"] = dataclasses.field(default_factory=list)
+    kin: list["Group"] = dataclasses.field(default_factory=list)
+    """For lookups, all whose ids are alike and go the same way, this one among them."""
 
     @property
     def first(self) -> Step:

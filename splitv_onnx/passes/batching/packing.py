@@ -19,7 +19,7 @@ from splitv_onnx.passes.batching.arranging import (
 )
 from splitv_onnx.passes.batching.dims import Shape, core, core_axes, product, with_length
 from splitv_onnx.passes.batching.lanes import Group, Place, Style
-from splitv_onnx.passes.batching.terms import Program, Term
+from splitv_onnx.passes.batching.terms import Program, Term, Unwritable
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.weights import is_too_large_to_copy
 from splitv_onnx.targets.emitting import Target
@@ -28,16 +28,18 @@ _ALLOWZERO_OPSET = 14
 
 
 class Packer:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, styles: Mapping[Group, Style]) -> None:
+        self.styles = styles
+        """A group that is absent stays as it is."""
         self.view, self.dims, self.program = view, view.dims, Program(view.opset)
         self.is_portable = view.context.target is Target.PORTABLE
         self.placed: dict[ir.Value, Place] = {}
         self.styled: set[Group] = set()
         """The groups for which the style made a difference."""
-        self._current: tuple[Group, Style] | None = None
+        self._current: Group | None = None
 
-    def add(self, group: Group, style: Style) -> None:
-        self._current = group, style
+    def add(self, group: Group) -> None:
+        self._current = group
         made = group.first.write(self, group)
         self._current = None
         values = [step.value for step in group.steps]
@@ -46,8 +48,8 @@ class Packer:
     def style(self) -> Style:
         if self._current is None:
             return Style.ROWS
-        self.styled.add(self._current[0])
-        return self._current[1]
+        self.styled.add(self._current)
+        return self.styles[self._current]
 
     def styled_order(self, rank: int) -> Order:
         style = self.style()
@@ -56,6 +58,8 @@ class Packer:
         return in_order(rank, min(rank, 1) if style is Style.ROWS else 0)
 
     def given(self, value: ir.Value) -> Term:
+        if (node := value.producer()) and not self.view.context.is_live(node):
+            raise Unwritable  # It went with another region, since this one was found.
         return self.program.given(value, self.dims[value])
 
     def assembled(self, stretches: Sequence[Stretch], axis: int) -> Term:

@@ -69,6 +69,8 @@ class _Demand:
     """Values that one reader wants packed."""
 
     reader: Group | Sink
+    kind: Hashable
+    """Demands of one kind are met by one group."""
     values: list[ir.Value]
 
 
@@ -91,31 +93,38 @@ class _Search:
             for sink in sinks_at[depth]:
                 if sink.value not in members:
                     self.sinks.append(sink)
-                    self._demand(sink, sink.inputs)
+                    self._demand(sink, sink, sink.inputs)
+            kin: defaultdict[Hashable, list[Group]] = defaultdict(list)
             for group in groups:
                 self.groups.append(group)
+                # Tables of several widths still share the way to their ids.
+                if group.first.table is not None and group.readers:
+                    group.kin = kin[group.readers[0], view.kind_of(group.first.operands[0])]
+                    group.kin.append(group)
                 for position in range(len(group.first.operands)):
-                    self._demand(group, group.operand(position))
+                    kind = (group.kin[0] if group.kin else group, position)
+                    self._demand(group, kind, group.operand(position))
 
-    def _demand(self, reader: Group | Sink, values: Iterable[ir.Value]) -> None:
+    def _demand(self, reader: Group | Sink, kind: Hashable, values: Iterable[ir.Value]) -> None:
         at_depth = defaultdict[int, list[ir.Value]](list)
         for source in dict.fromkeys(map(self._view.source, values)):
             node = source.producer()
             if node in self._depths and node is not None and node.op_type != "Constant":
                 at_depth[self._depths[node]].append(source)
         for depth, sources in at_depth.items():
-            self._demands[depth].append(_Demand(reader, sources))
+            self._demands[depth].append(_Demand(reader, kind, sources))
 
     def _form_groups(self, demands: list[_Demand]) -> list[Group]:
         # The widest reader decides the order of the lanes.
         demands.sort(key=lambda demand: -len(demand.values))
         wanted = {value: None for demand in demands for value in demand.values}
         steps = {value: self._read(value) for value in wanted}
+        firsts: dict[Hashable, Step] = {}
         links = [
-            (alike[0], other)
+            (firsts.setdefault((demand.kind, signature), step), step)
             for demand in demands
-            for alike in self._alike(demand, [steps[value] for value in demand.values])
-            for other in alike[1:]
+            for signature, alike in self._alike(demand, [steps[v] for v in demand.values])
+            for step in alike
         ]
         found = components((step for step in steps.values() if isinstance(step, Step)), links)
         groups = [
@@ -137,7 +146,9 @@ class _Search:
         kinds = () if step.is_ragged else tuple(map(self._view.kind_of, step.operands))
         return step.write, step.form, kinds
 
-    def _alike(self, demand: _Demand, steps: Sequence[Step | str]) -> Iterator[list[Step]]:
+    def _alike(
+        self, demand: _Demand, steps: Sequence[Step | str]
+    ) -> Iterator[tuple[Hashable, list[Step]]]:
         alike: defaultdict[Hashable, list[Step]] = defaultdict(list)
         wholes = Counter(p.whole for value in demand.values if (p := self._view.piece(value)))
         for step in steps:
@@ -145,12 +156,17 @@ class _Search:
                 alike[self._signature(step)].append(step)
             elif step:
                 self.stops[demand.reader][step] += 1
-        for part in alike.values():
+        for signature, part in alike.items():
             # Pieces of one tensor are where lanes start. One piece of each lane is a step.
             pieces = (self._view.piece(step.value) for step in part)
-            yield [
-                s for s, p in zip(part, pieces, strict=True) if not p or wholes[p.whole] < len(part)
-            ]
+            yield (
+                signature,
+                [
+                    s
+                    for s, p in zip(part, pieces, strict=True)
+                    if not p or wholes[p.whole] < len(part)
+                ],
+            )
 
     def _is_wide(self, steps: list[Step]) -> bool:
         # Many inputs in few Concats are lanes of their own.

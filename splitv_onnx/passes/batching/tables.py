@@ -13,7 +13,7 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts, joined
 from splitv_onnx.passes.batching.arranging import LANE, Pack, arranged
 from splitv_onnx.passes.batching.dims import Shape, core, with_length
-from splitv_onnx.passes.batching.lanes import Group, Step
+from splitv_onnx.passes.batching.lanes import Group, Step, Style
 from splitv_onnx.passes.batching.packing import Packer
 from splitv_onnx.passes.batching.terms import TABLE, Program, Term
 from splitv_onnx.passes.batching.viewing import View
@@ -44,22 +44,41 @@ def joined_table(program: Program, tables: Sequence[ir.TensorProtocol], shape: S
     return program.op(TABLE, (), shape, tables[0].dtype, make=lambda: joined.join(tables, numbers))
 
 
+def _row_counts(group: Group) -> dict[ir.Value | None, int]:
+    return {step.table: stored_table(step.table).shape.numpy()[0] for step in group.steps}
+
+
 def _write(p: Packer, group: Group) -> Pack:
-    ids, first = p.pack(group.operand(0)), group.first.table
+    first, rows = group.first.table, _row_counts(group)
     assert first is not None
-    rows = {step.table: stored_table(step.table).shape.numpy()[0] for step in group.steps}
     if len(rows) == 1:
-        table = p.given(first)
+        table, ids = p.given(first), p.pack(group.operand(0))
     else:
-        starts = dict(zip(rows, itertools.accumulate(rows.values(), initial=0), strict=False))
         shape = (sum(rows.values()), *core(p.dims[first][1:]))
         table = joined_table(p.program, list(map(stored_table, rows)), shape)
-        lanes = [(starts[step.table], rows[step.table]) for step in group.steps]
-        ids = _positions(p, ids, lanes, sum(rows.values()))
+        ids = _positions_among_kin(p, group)
+    # Ids are cheaper to move than the rows that they stand for.
+    if ids.axis == 0 and len(ids.order) > 1 and ids.count > 1 and p.style() is Style.ROWS:
+        ids = arranged(p.program, ids, p.styled_order(len(ids.order) - 1))
     term = p.program.op("Gather", [table, ids.term], (*ids.term.shape, *table.shape[1:]), axis=0)
     rank, row = len(ids.order) - 1, core(table.shape[1:])
     order = (*ids.order, *range(rank, rank + len(row)))
     return Pack(p.program.reshape(term, (*ids.term.shape, *row)), order)
+
+
+def _positions_among_kin(p: Packer, group: Group) -> Pack:
+    """Check the ids of all widths of table at once. Each group gets the same term, and its share."""
+    values, lanes, longest, first = list[ir.Value](), list[tuple[int, int]](), 0, 0
+    for each in group.kin or [group]:
+        rows = _row_counts(each)
+        if each in p.styles and each.first.write is _write and len(rows) > 1:
+            starts = dict(zip(rows, itertools.accumulate(rows.values(), initial=0), strict=False))
+            first = len(lanes) if each is group else first
+            lanes += [(starts[step.table], rows[step.table]) for step in each.steps]
+            values += each.operand(0)
+            longest = max(longest, sum(rows.values()))
+    pack = _positions(p, p.pack(values), lanes, longest)
+    return Pack(p.program.slice(pack.term, pack.axis, first, first + len(group.steps)), pack.order)
 
 
 def _positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: int) -> Pack:

@@ -18,6 +18,7 @@ from splitv_onnx.passes.batching import fused, ops, rivals, sinks, writing
 from splitv_onnx.passes.batching.choosing import Chooser, Trial
 from splitv_onnx.passes.batching.costs import Cost
 from splitv_onnx.passes.batching.existing import cost_of
+from splitv_onnx.passes.batching.joining import FEWEST_STACKED
 from splitv_onnx.passes.batching.lanes import Group, Style
 from splitv_onnx.passes.batching.regions import Reader, Region, components, find_regions
 from splitv_onnx.passes.batching.viewing import View
@@ -102,7 +103,11 @@ def _trial(chooser: Chooser, view: View) -> Trial | None:
 
 
 def _has_lanes(region: Region, view: View) -> bool:
-    return bool(region.groups) or any(_pieces(sink.inputs, view) > 1 for sink in region.sinks)
+    return bool(region.groups) or any(
+        _pieces(sink.inputs, view) > 1
+        or sum(view.source(value) is not value for value in sink.inputs) >= FEWEST_STACKED
+        for sink in region.sinks
+    )
 
 
 def _pieces(values: Sequence[ir.Value], view: View) -> int:
@@ -121,16 +126,22 @@ def _explain(region: Region, choosers: Sequence[Chooser], view: View) -> None:
 
 
 def _describe(groups: Sequence[Group], view: View) -> str:
-    links = [(g, r) for g in groups for r in g.readers if isinstance(r, Group) and r in groups]
+    links = [
+        (group, reader)
+        for group in groups
+        for reader in group.readers
+        if isinstance(reader, Group) and reader in groups
+        if len(reader.steps) == len(group.steps)
+    ]
     lanes = Counter[str]()
     for chain in components(groups, links):
-        first = view.source(chain[0].first.operands[0])
-        if cast := fused.cast_before(chain[0].first, view):
-            names = [spelling_of(first)] * bool(view.piece(first)) + [cast.op_type]
-        else:
-            names = [spelling_of(first)] * bool(view.piece(first))
-        names += [spelling_of(n.outputs[0]) for group in chain for n in group.first.nodes[::-1]]
-        lanes[", ".join(dict.fromkeys(names))] += max(len(group.steps) for group in chain)
+        start = view.source(chain[0].first.operands[0])
+        nodes = [fused.cast_before(chain[0].first, view)]
+        nodes += [node for group in chain for node in reversed(group.first.nodes)]
+        names = [*{spelling_of(node.outputs[0]): None for node in nodes if node}]
+        lanes[", ".join([spelling_of(start)] * bool(view.piece(start)) + names)] += len(
+            chain[0].steps
+        )
     parts = [f"{count:,} lanes of {names}" for names, count in lanes.most_common()]
     more = len(parts) - _MOST_CHAINS_TO_MENTION
     return "; ".join(parts[:_MOST_CHAINS_TO_MENTION] + [f"{more} more kinds"] * (more > 0))
@@ -145,7 +156,7 @@ class _Batch(Plan):
     def __post_init__(self) -> None:
         self._groups = [group for group in self.region.groups if group in self.trial.styles]
         sink = self.region.sinks[0]
-        lanes = _describe(self._groups, self.view) or f"{_pieces(sink.inputs, self.view):,} pieces"
+        lanes = _describe(self._groups, self.view) or f"{len(sink.inputs):,} parts moved at once"
         self._description = f"{lanes}, into '{node_label(sink.nodes[0])}'"
 
     def apply(self, editor: Editor) -> None:

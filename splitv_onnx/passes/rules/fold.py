@@ -15,6 +15,7 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.elements import OPERATIONS
 from splitv_onnx.graph.folding import Folder
+from splitv_onnx.graph.integers import condition_of
 from splitv_onnx.graph.traits import Trait, has_trait, ops_with
 from splitv_onnx.graph.walking import is_op, is_unused, subgraphs
 from splitv_onnx.passes.rules.base import Forward, Plan, Rule
@@ -59,8 +60,10 @@ def _is_small(value: ir.Value) -> bool:
 
 
 def _from_shapes(value: ir.Value) -> Array | None:
-    folded = Folder().fold(value) if (_bytes(value) or 0) <= _FREE_BYTES else None
-    if folded is None or folded.dtype.is_floating_point():
+    dtype = facts.dtype_of(value)
+    is_short = dtype and not dtype.is_floating_point() and (_bytes(value) or 0) <= _FREE_BYTES
+    folded = Folder().fold(value) if is_short else None
+    if folded is None:
         return None
     if not all(isinstance(element, int) for element in folded.elements.flat):
         return None
@@ -104,10 +107,8 @@ def _evaluate(node: ir.Node, arrays: dict[str, Array | None], opset: int) -> Arr
 
 
 def _one_branch(node: ir.Node) -> Plan | None:
-    condition = Folder().fold(node.inputs[0])
-    if condition is None or condition.elements.size != 1 or all(map(is_unused, node.outputs)):
-        return None
-    if not isinstance(holds := condition.elements.item(), int):
+    holds = condition_of(node)
+    if holds is None or all(map(is_unused, node.outputs)):
         return None
     branch = dict(subgraphs(node)).get("then_branch" if holds else "else_branch")
     if branch is None or any(

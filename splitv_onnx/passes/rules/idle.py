@@ -15,7 +15,6 @@ from splitv_onnx.graph.walking import is_op, is_unused, producer_of
 from splitv_onnx.passes.rules.activations import broadcasts
 from splitv_onnx.passes.rules.base import Forward, Plan, Rule
 from splitv_onnx.passes.rules.context import Context
-from splitv_onnx.passes.rules.weights import Array
 
 _KEEP_ORDER = ops_with(Trait.RESHAPES) | {"Expand"}
 
@@ -33,7 +32,7 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     if data is None:
         return None
     if node.op_type in ops_with(Trait.BINARY):
-        return _without_fill(node) if broadcasts(node, context.opset(node)) else None
+        return _without_broadcast(node) if broadcasts(node, context.opset(node)) else None
     return bypass(node) if _is_idle(node, data) else None
 
 
@@ -54,28 +53,34 @@ def _is_tiny(dtype: ir.DataType) -> bool:
     return dtype.is_floating_point() and dtype.bitwidth <= 8
 
 
-def _without_fill(node: ir.Node) -> Plan | None:
+def _without_broadcast(node: ir.Node) -> Plan | None:
     for position, value in enumerate(node.inputs if len(node.inputs) == 2 else ()):
-        fill, other = producer_of(value), node.inputs[1 - position]
-        if fill and is_op(fill, "ConstantOfShape") and other is not None:
-            number = fill.attributes.get("value")
-            if number and not number.is_ref() and facts.same_shape(other, node.outputs[0]):
-                return _ToScalar(node, position, number.as_tensor().numpy().reshape(()))
+        earlier, other = producer_of(value), node.inputs[1 - position]
+        if earlier is None or other is None or not is_op(earlier, "ConstantOfShape", "Expand"):
+            continue
+        number = earlier.attributes.get("value")
+        fill = number.as_tensor() if number and not number.is_ref() else None
+        operand = earlier.inputs[0] if earlier.op_type == "Expand" else fill
+        if operand is not None and facts.same_shape(other, node.outputs[0]):
+            return _Narrow(node, position, operand)
     return None
 
 
 @dataclasses.dataclass(frozen=True)
-class _ToScalar(Plan):
+class _Narrow(Plan):
     node: ir.Node
     position: int
-    number: Array
+    operand: ir.Value | ir.TensorProtocol
+    """What was broadcast."""
 
     def apply(self, editor: Editor) -> None:
-        b, inputs = editor.builder(self.node), list(self.node.inputs)
-        fill, inputs[self.position] = inputs[self.position], b.constant(self.number)
+        b, inputs, operand = editor.builder(self.node), list(self.node.inputs), self.operand
+        if not isinstance(operand, ir.Value):
+            operand = b.constant(operand.numpy().reshape(()))
+        wide, inputs[self.position] = inputs[self.position], operand
         editor.insert(b, self.node)
         editor.set_inputs(self.node, inputs)
-        editor.release([fill])
+        editor.release([wide])
 
 
 RULE = Rule("idle", {"Cast", "CastLike", "Transpose", *_KEEP_ORDER, *ops_with(Trait.BINARY)}, _find)
