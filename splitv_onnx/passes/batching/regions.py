@@ -98,8 +98,8 @@ class _Search:
             for group in groups:
                 self.groups.append(group)
                 # Tables of several widths still share the way to their ids.
-                if group.first.table is not None and group.readers:
-                    group.kin = kin[group.readers[0], view.kind_of(group.first.operands[0])]
+                if group.first.table is not None:
+                    group.kin = kin[_first_sink(group), view.kind_of(group.first.operands[0])]
                     group.kin.append(group)
                 for position in range(len(group.first.operands)):
                     kind = (group.kin[0] if group.kin else group, position)
@@ -184,6 +184,12 @@ class _Search:
             elif isinstance(plain := ops.read_step(step.value, self._view), Step):
                 parts[step.table, self._signature(plain)].append(plain)
         yield from parts.values()
+
+
+def _first_sink(reader: Group | Sink) -> Group | Sink:
+    while isinstance(reader, Group) and reader.readers:
+        reader = reader.readers[0]
+    return reader
 
 
 def _depths(view: View, within_sinks: set[ir.Node]) -> dict[ir.Node, int]:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.graph import facts
+from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.integers import Length, constant_integers, evaluate
@@ -160,8 +160,8 @@ def _keeps_axis(reshape: ir.Node, axis: int, sizes: tuple[int, ...]) -> bool:
     before, after = source and facts.shape_of(source), facts.shape_of(reshape.outputs[0])
     if not before or not after or target is None or len(target) != len(after) or min(sizes) <= 0:
         return False
-    head = before[: axis + 1]
-    return None not in head and 0 not in after and head == after[: axis + 1]
+    is_kept = min(len(before), len(after)) > axis and 0 not in after
+    return is_kept and all(map(symbols.same, before[: axis + 1], after))
 
 
 def _pieces(b: Builder, value: ir.Value, axis: int, sizes: tuple[int, ...]) -> list[ir.Value]:

@@ -23,19 +23,34 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     data, output = node.inputs[0] if has_trait(node, Trait.RESHAPES) else None, node.outputs[0]
     if data is None or is_unused(output) or context.opset(node) < _INTEGER_CONSTANTS_OPSET:
         return None
+    if _checks_size(node):
+        return None
     earlier = data.producer()
-    source = earlier.inputs[0] if earlier and has_trait(earlier, Trait.RESHAPES) else None
+    is_plain = earlier and has_trait(earlier, Trait.RESHAPES) and not _checks_size(earlier)
+    source = earlier.inputs[0] if earlier and is_plain else None
     # Reading past a shared node saves none, and would only change the model's spelling.
     is_free = sole_reader(data) is node or (source and facts.same_shape(source, output))
     if source is not None and is_free and (target := _target(source, output)) is not None:
         return _Reshape(node, source, target)
-    is_computed = is_op(node, "Reshape") and not _is_stored(node.inputs[-1])
-    target = _target(data, output) if is_computed else None
+    target = _target(data, output) if _is_computed(node) else None
     return None if target is None else _Reshape(node, data, target)
 
 
-def _is_stored(value: ir.Value | None) -> bool:
-    return value is not None and (facts.stored_tensor(value) is not None or value.is_graph_input())
+def _is_computed(node: ir.Node) -> bool:
+    shape = node.inputs[-1] if is_op(node, "Reshape") else None
+    return shape is not None and facts.stored_tensor(shape) is None
+
+
+def _checks_size(node: ir.Node) -> bool:
+    """Tell whether a computed shape is all that holds the data to some other tensor's length."""
+    if not _is_computed(node):
+        return False
+    shapes = (
+        facts.shape_of(value) if value else None for value in (node.inputs[0], node.outputs[0])
+    )
+    return not symbols.same(
+        *(None if shape is None else symbols.multiply(shape) for shape in shapes)
+    )
 
 
 def _target(source: ir.Value, output: ir.Value) -> list[int] | None:

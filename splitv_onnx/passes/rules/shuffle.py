@@ -13,7 +13,8 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts
+from splitv_onnx import spec
+from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.integers import evaluate
 from splitv_onnx.graph.walking import is_op, sole_reader
@@ -117,10 +118,16 @@ def _shuffle(first: ir.Node) -> list[ir.Node]:
     if len(grouped) < 3 or perm is None or perm.value != (0, 2, 1, *range(3, len(grouped))):
         return []
     # With all other dimensions accounted for, the batch dimension is equal too.
-    is_same = after[1:] == before[1:] and None not in before[1:]
+    is_same = _are_same(after[1:], before[1:])
     is_grouping = _product(grouped[1:3]) == _width(values[0]) > 0
-    keeps_pixels = grouped[3:] == before[2:] or _product(grouped[3:]) == _product(before[2:]) > 0
+    keeps_pixels = (
+        _are_same(grouped[3:], before[2:]) or _product(grouped[3:]) == _product(before[2:]) > 0
+    )
     return [first, swap, last] if is_same and is_grouping and keeps_pixels else []
+
+
+def _are_same(one: spec.Shape, other: spec.Shape) -> bool:
+    return len(one) == len(other) and all(map(symbols.same, one, other))
 
 
 def _product(dims: tuple[object, ...]) -> int:
