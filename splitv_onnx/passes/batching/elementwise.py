@@ -11,7 +11,7 @@ from splitv_onnx.passes.batching.arranging import LANE, Order, Pack, arranged, s
 from splitv_onnx.passes.batching.dims import Shape, core, core_axes, with_length
 from splitv_onnx.passes.batching.lanes import Group, Step
 from splitv_onnx.passes.batching.packing import Packer
-from splitv_onnx.passes.batching.terms import CONSTANT, Term
+from splitv_onnx.passes.batching.terms import CONSTANT, Term, Unwritable
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.weights import Array, sharing_of
 
@@ -116,6 +116,8 @@ def _per_lane(p: Packer, numbers: Array, labels: Order, order: Order) -> Term:
 
 def _write_dequantize(p: Packer, group: Group) -> Pack:
     term, order = p.pack(group.operand(0))
+    if p.is_portable and term.dtype == ir.DataType.UINT8:
+        raise Unwritable  # OpenCV 4 holds such bytes less 128, which only DequantizeLinear undoes.
     scales, zeros = np.array([step.detail for step in group.steps]).T
     term = p.program.elementwise("Cast", [term], ir.DataType.FLOAT, to=int(ir.DataType.FLOAT))
     if zeros.any():

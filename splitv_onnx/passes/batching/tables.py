@@ -48,13 +48,18 @@ def _row_counts(group: Group) -> dict[ir.Value | None, int]:
     return {step.table: stored_table(step.table).shape.numpy()[0] for step in group.steps}
 
 
+def _column(p: Packer) -> tuple[int, ...]:
+    """OpenCV 4 takes a vector for a column, and so adds an axis to what is gathered from it."""
+    return (1,) if p.is_portable else ()
+
+
 def _write(p: Packer, group: Group) -> Pack:
     first, rows = group.first.table, _row_counts(group)
     assert first is not None
     if len(rows) == 1:
         table, ids = p.given(first), p.pack(group.operand(0))
     else:
-        shape = (sum(rows.values()), *core(p.dims[first][1:]))
+        shape = (sum(rows.values()), *(core(p.dims[first][1:]) or _column(p)))
         table = joined_table(p.program, list(map(stored_table, rows)), shape)
         ids = _positions_among_kin(p, group)
     # Ids are cheaper to move than the rows that they stand for.
@@ -100,9 +105,13 @@ def _positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: in
         return apply("Less", term, each(bounds), to=ir.DataType.BOOL)
 
     def checked(wrapped: Term) -> Term:
-        is_valid = apply("Xor", is_below(rows), is_below(-rows), to=ir.DataType.BOOL)
+        moved = apply("Add", wrapped, each(starts))
         past_the_end = each(np.full(1, total, dtype.numpy()))
-        return apply("Where", is_valid, apply("Add", wrapped, each(starts)), past_the_end)
+        if p.is_portable:  # OpenCV 4 has no Xor.
+            moved = apply("Where", is_below(-rows), past_the_end, moved)
+            return apply("Where", is_below(rows), moved, past_the_end)
+        is_valid = apply("Xor", is_below(rows), is_below(-rows), to=ir.DataType.BOOL)
+        return apply("Where", is_valid, moved, past_the_end)
 
     is_negative = program.elementwise("Cast", [is_below(rows * 0)], dtype, to=int(dtype))
     ways = [checked(apply("Add", term, apply("Mul", is_negative, each(rows))))]
@@ -110,7 +119,7 @@ def _positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: in
         ways.append(checked(apply("Mod", term, each(rows))))
     if (rows == rows[0]).all() and rows[0] <= _MOST_LISTED_ROWS:
         # Gather itself wraps and checks, on a list of the row numbers.
-        numbers = program.constant(np.arange(rows[0], dtype=dtype.numpy()))
-        wrapped = program.op("Gather", [numbers, term], term.shape, axis=0)
-        ways.append(apply("Add", wrapped, each(starts)))
+        numbers = program.constant(np.arange(rows[0], dtype=dtype.numpy()).reshape(-1, *_column(p)))
+        wrapped = program.op("Gather", [numbers, term], (*term.shape, *_column(p)), axis=0)
+        ways.append(apply("Add", program.reshape(wrapped, term.shape), each(starts)))
     return Pack(min(ways, key=lambda way: p.view.costs.of_program([way], [term]).prod()), order)

@@ -72,5 +72,6 @@ def _stacked(b: Builder, joined: ir.Value, first: ir.Value, term: Term) -> ir.Va
     """Take the lengths from the first lane, so that lanes of other lengths are still an error."""
     count = term.shape[0]
     assert isinstance(count, int)
+    facts.undeclare_doubtful([first])
     shape = b.op("Concat", b.integers([count]), b.op("Shape", first), axis=0)
     return b.op("Reshape", joined, shape, allowzero=1)
