@@ -47,18 +47,18 @@ def rewritten(source, target="standard", **settings):
 
 
 @pytest.mark.parametrize("target", EVERY_TARGET)
-@pytest.mark.parametrize("rows", [[5] * 12, [3000] * 12, [3, 9, 4, 1] * 3])
+@pytest.mark.parametrize("rows", [[5] * 32, [2100] * 32, [3, 9, 4, 1] * 8])
 @pytest.mark.parametrize(("to", "opset"), [(7, 18), (6, 13), (7, 9)])
 def test_an_id_wraps_in_its_own_table_and_never_reads_a_neighbour(rows, to, opset, target):
     source = lookups(rows, to=to, opset=opset)
-    model, report = rewritten(source, target, shapes={"x": (1, 12)})
+    model, report = rewritten(source, target, shapes={"x": (1, 32)})
     assert ops(model)["Gather"] + ops(model)["SplitGather"] <= 2
     assert report.is_exact
-    assert_equivalent(source, model, every_id(rows), {"x": np.zeros((0, 12), np.float32)})
+    assert_equivalent(source, model, every_id(rows), {"x": np.zeros((0, 32), np.float32)})
     for session in both_sessions(model):
-        for lane in (0, 5, 11):
+        for lane in (0, 5, 31):
             for bad in (rows[lane], -rows[lane] - 1, 2 * rows[lane], -sum(rows), 2**31 - 2**7):
-                ids = np.zeros((2, 12), np.float32)
+                ids = np.zeros((2, 32), np.float32)
                 ids[1, lane] = bad
                 with pytest.raises(Exception, match=r"out of|outside"):
                     session.run(None, {"x": ids})
