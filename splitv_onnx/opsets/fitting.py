@@ -12,7 +12,8 @@ from splitv_onnx.opsets import schemas
 from splitv_onnx.opsets.site import CannotMove
 
 _Types = tuple[str | None, ...]
-_HALF = "tensor(float16)"
+_TENSORS = {dtype: f"tensor({dtype.name.lower()})" for dtype in ir.DataType}
+_HALF = _TENSORS[ir.DataType.FLOAT16]
 _STILL_CURRENT = 1000
 """A kernel whose range ends past this serves only the version that the range starts at."""
 
@@ -30,7 +31,7 @@ def check(node: ir.Node, opset: int) -> None:
 
 def runs(node: ir.Node, opset: int) -> bool:
     """Tell whether the installed onnxruntime has a CPU kernel, or a function, for the node."""
-    return _runs(node.op_type, opset, *_signature(node))
+    return node.op_type == "Constant" or _runs(node.op_type, opset, *_signature(node))
 
 
 def _signature(node: ir.Node) -> tuple[_Types, _Types]:
@@ -41,13 +42,14 @@ def _type_name(value: ir.Value | None) -> str | None:
     """Spell the type as schemas do."""
     if value is None:
         return None
-    members = facts.members_of(value)
+    if dtype := facts.dtype_of(value):
+        return _TENSORS[dtype]
     if isinstance(value.type, ir.OptionalType):
         holds_many = isinstance(value.type.elem_type, ir.SequenceType)
         form, dtype = "optional(seq({}))" if holds_many else "optional({})", value.dtype
     else:
-        form, dtype = ("seq({})", members[0]) if members else ("{}", facts.dtype_of(value))
-    return form.format(f"tensor({dtype.name.lower()})") if dtype else None
+        form, (dtype, _) = "seq({})", facts.members_of(value) or (None, None)
+    return form.format(_TENSORS[dtype]) if dtype else None
 
 
 def _bound(
@@ -90,7 +92,7 @@ def _runs(op_type: str, opset: int, inputs: _Types, outputs: _Types) -> bool:
     schema = schemas.schema_of(op_type, opset)
     if schema is None or not _kernels():
         return False
-    if op_type == "Constant" or _has_current_function(schema, opset):
+    if _has_current_function(schema, opset):
         return True
     bound = _bound(schema, inputs, outputs)
 

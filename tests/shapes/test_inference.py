@@ -9,6 +9,7 @@ from shared_data import SHARED, needs_shared
 import splitv_onnx as sv
 from splitv_onnx.graph import facts, integers, symbols
 from splitv_onnx.graph.walking import all_nodes
+from splitv_onnx.runtime import installed
 from splitv_onnx.shapes.inference import infer
 
 HALVES = "a, b = Split <axis = -1, num_outputs = 2> (r)"
@@ -79,6 +80,8 @@ def traced(nodes, is_output=False, reader=HALVES):
 @pytest.mark.parametrize("is_output", [False, True])
 @pytest.mark.parametrize("name", TRACED)
 def test_a_traced_length_proves_nothing(name, is_output):
+    if name == "Squeeze" and installed.version() < (1, 28):
+        pytest.skip("onnxruntime 1.20 takes this Squeeze's result for a scalar")
     source, feeds = traced(TRACED[name], is_output)
     assert sizes_in(source) == [None]
     expected = [feeds["x"][4:], *[feeds["x"]] * is_output]

@@ -3,36 +3,13 @@
 A step down from an op's first version writes it in older ops.
 """
 
-from splitv_onnx.opsets.families import (
-    activations,
-    arithmetic,
-    constants,
-    control,
-    einsum,
-    indexing,
-    layout,
-    normalization,
-    pooling,
-    quantization,
-    reductions,
-    resampling,
-)
+import importlib
+
 from splitv_onnx.opsets.site import Steps
 
-_FAMILIES = (
-    activations,
-    arithmetic,
-    constants,
-    control,
-    einsum,
-    indexing,
-    layout,
-    normalization,
-    pooling,
-    quantization,
-    reductions,
-    resampling,
-)
+_NAMES = """activations arithmetic constants control einsum indexing layout normalization pooling
+quantization reductions resampling"""
+_FAMILIES = [importlib.import_module(f"{__name__}.{name}") for name in _NAMES.split()]
 UP: Steps = {key: step for family in _FAMILIES for key, step in family.UP.items()}
 DOWN: Steps = {key: step for family in _FAMILIES for key, step in family.DOWN.items()}
 

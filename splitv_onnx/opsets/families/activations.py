@@ -1,7 +1,7 @@
 """Softmax and its kin, and Dropout."""
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.families.arguments import from_the_front
+from splitv_onnx.opsets.arguments import from_the_front
 from splitv_onnx.opsets.site import CannotMove, Site, Steps, front
 
 _NORMALIZING = ("Hardmax", "LogSoftmax", "Softmax")

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.families.arguments import dropping
+from splitv_onnx.opsets.arguments import dropping
 from splitv_onnx.opsets.site import CannotMove, Site, Steps
 
 _CLIPPED_AT_11 = (ir.DataType.FLOAT, ir.DataType.FLOAT16, None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.families.arguments import positions
+from splitv_onnx.opsets.arguments import positions
 from splitv_onnx.opsets.site import CannotMove, Site, Steps
 from splitv_onnx.shapes.einsum import Labels, read_equation
 from splitv_onnx.spec import Dim

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.families.arguments import from_the_front, positions, refusing, to_inputs
+from splitv_onnx.opsets.arguments import from_the_front, positions, refusing, to_inputs
 from splitv_onnx.opsets.site import CannotMove, Site, Steps
 
 

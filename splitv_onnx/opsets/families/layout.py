@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.integers import dims_in
-from splitv_onnx.opsets.families.arguments import (
+from splitv_onnx.opsets.arguments import (
     from_the_front,
     refusing,
     spread,

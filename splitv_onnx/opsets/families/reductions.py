@@ -1,7 +1,7 @@
 """The Reduce ops, ArgMax and ArgMin, and DFT."""
 
 from splitv_onnx.graph.traits import Trait, ops_with
-from splitv_onnx.opsets.families.arguments import from_the_front, to_attributes
+from splitv_onnx.opsets.arguments import from_the_front, to_attributes
 from splitv_onnx.opsets.site import Site, Steps
 
 _AXES_AS_INPUT = [(op, 13 if op == "ReduceSum" else 18) for op in ops_with(Trait.REDUCES)]

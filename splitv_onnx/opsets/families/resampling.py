@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.families.arguments import refusing, spread, to_attributes
+from splitv_onnx.opsets.arguments import refusing, spread, to_attributes
 from splitv_onnx.opsets.site import CannotMove, Site, Steps
 
 _FLOAT = ir.DataType.FLOAT
