@@ -19,7 +19,9 @@ def lanes(
         body += step.replace("#", str(k)).replace("@", str((k * 7 + 3) % count)) + " "
         body += f"s{k} = Unsqueeze(r{k}, back) " * (stack is not None)
     parts = ", ".join(f"{'r' if stack is None else 's'}{k}" for k in numbers)
-    body += f"y = Concat <axis = {-1 if stack is None else stack}> ({parts})"
+    body += f"j = Concat <axis = {-1 if stack is None else stack}> ({parts})"
+    # A large graph output would add a copy, which a model's next layer does not.
+    body += f" y = Gather <axis = {int(stack == 0)}> (j, first)"
     shape = ", ".join(["batch", *["4"] * (rank - 2), str(count * width)])
     header = f'<ir_version: 8, opset_import: ["" : 18]> g (float[{shape}] x) => (float[?] y)'
     model = onnx.parser.parse_model(f"{header} {{ {body} }}")
@@ -29,6 +31,7 @@ def lanes(
         "back": np.array([stack or 0]),
         "last": np.array([-1]),
     }
+    arrays["first"] = np.array([0])
     for name, dims in weights.items():
         for k in numbers:
             # Tables that differ in length need the general range check.

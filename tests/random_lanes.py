@@ -125,6 +125,7 @@ class RandomLanes:
             self.pick(["float32"] * 3 + ["float16", "uint8"]),
         )
         stored, tables, found = "float32" if self.opset < 10 else stored, [], []
+        is_per_column = self.opset >= 13 and self.chance(0.3)
         for lane in lanes:
             shape = (ROWS + self.pick(extra), self.pick(widths))
             table = self.random.uniform(0, 9, shape).astype(stored)
@@ -134,8 +135,12 @@ class RandomLanes:
             (name, shape), ids = tables[-1], self.add("Cast", [lane], to=to)
             row = self.add("Gather", [name, ids], (*self.shapes[ids], shape[1]))
             if stored == "uint8":
-                numbers = np.float32(self.random.uniform(0.1, 0.3)), np.uint8(self.pick([0, 3]))
-                row = self.add("DequantizeLinear", [row, *map(self.constant, numbers)])
+                size = shape[1:] if is_per_column else ()
+                scales = self.random.uniform(0.1, 0.3, size).astype(np.float32)
+                numbers = map(self.constant, (scales, np.full(size, self.pick([0, 3]), np.uint8)))
+                row = self.add(
+                    "DequantizeLinear", [row, *numbers], **({"axis": -1} if size else {})
+                )
             found.append(
                 self.add("Cast", [row], to=TensorProto.FLOAT) if stored == "float16" else row
             )
@@ -151,7 +156,7 @@ class RandomLanes:
         return lambda _, value: self.add(op_type, [value])
 
     def step_constant(self, history):
-        op_type, is_vector = self.pick(["Add", "Mul", "Sub", "Max"]), self.chance(0.5)
+        op_type, is_vector = self.pick(["Add", "Mul", "Sub", "Max", "Sum"]), self.chance(0.5)
         common, flip = self.noise() if self.chance(0.3) else None, self.pick([1, -1])
 
         def step(_, value):
@@ -200,7 +205,7 @@ class RandomLanes:
 
     def step_layer(self, history):
         width, spelling, common = self.pick([1, 2, 4, 8]), self.pick(["Gemm", "MatMul", "bias"]), {}
-        is_shared = self.chance(0.2)
+        is_shared, (alpha, beta) = self.chance(0.2), self.pick([(1.0, 1.0)] * 3 + [(0.5, 2.0)])
 
         def step(_, value):
             depth, shape = self.last(value), (*self.shapes[value][:-1], width)
@@ -208,7 +213,12 @@ class RandomLanes:
                 return None
             if spelling == "Gemm" and len(shape) == 2:
                 return self.add(
-                    "Gemm", [value, self.noise(width, depth), self.noise(width)], shape, transB=1
+                    "Gemm",
+                    [value, self.noise(width, depth), self.noise(width)],
+                    shape,
+                    transB=1,
+                    alpha=alpha,
+                    beta=beta,
                 )
             weights = self.noise(depth, width)
             product = self.add(
@@ -276,6 +286,15 @@ class RandomLanes:
                 if axis > 0
                 else None
             )
+
+        return step
+
+    def step_pool(self, history):
+        op_type = self.pick(["GlobalAveragePool", "GlobalMaxPool"])
+
+        def step(_, value):
+            shape = self.shapes[value]
+            return self.add(op_type, [value], (*shape[:2], 1)) if len(shape) == 3 else None
 
         return step
 

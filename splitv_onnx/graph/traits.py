@@ -17,7 +17,7 @@ class Trait(enum.Flag):
     LOGICAL = enum.auto()
     """Elementwise on inputs that broadcast, of which the result or a condition is a bool."""
     UNEVEN = enum.auto()
-    """Elementwise too, with a result or an operand that is not like the others."""
+    """Elementwise too, with types or a number of operands that only `batch` provides for."""
     COMMUTES = enum.auto()
     POOLS = enum.auto()
     """Works on each channel apart, over the axes after it."""
@@ -44,10 +44,12 @@ _T = Trait
 _TABLE = {
     "Abs Ceil Celu Floor LeakyRelu Neg Not Relu Round Sign ThresholdedRelu": _T.UNARY,
     "Cos Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish": _T.UNARY | _T.APPROXIMATE,
+    "Acos Acosh Asin Asinh Atan Atanh Cosh Sinh Swish Tan": _T.UNARY | _T.APPROXIMATE,
     "Reciprocal Selu Sigmoid Sin Softplus Softsign Sqrt Tanh": _T.UNARY | _T.APPROXIMATE,
     "Add Mul": _T.BINARY | _T.COMMUTES,
     "Div Max Min Sub": _T.BINARY,
-    "Cast IsInf IsNaN Mod PRelu": _T.UNEVEN,
+    "Cast IsInf IsNaN Mean Mod PRelu Sum": _T.UNEVEN,
+    "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor": _T.UNEVEN,
     "Clip": _T.PARAMETRIC,
     "Pow": _T.PARAMETRIC | _T.APPROXIMATE,
     "And Equal Or Xor": _T.LOGICAL | _T.COMMUTES,

@@ -12,7 +12,7 @@ from splitv_onnx.domain import split_v, table
 from splitv_onnx.errors import ModelError, SplitVWarning, UsageError
 from splitv_onnx.files.lossless import has_training_info
 from splitv_onnx.graph import facts, ir_versions
-from splitv_onnx.graph.walking import node_label, standard_opset
+from splitv_onnx.graph.walking import is_op, node_label, standard_opset
 from splitv_onnx.opsets import schemas
 from splitv_onnx.passes import measuring
 from splitv_onnx.passes.converting import logger
@@ -105,7 +105,10 @@ class OptimizePass(RewritePass):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SplitVWarning)
             self._rewrite(copy, recipe, report)
-        return copy, (report.after, *report.fired.items())
+        perms = (
+            node.attributes.get_ints("perm") for node in copy.graph if is_op(node, "Transpose")
+        )
+        return copy, (report.after, *report.fired.items(), *perms)
 
     def _rewrite(self, model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
         found = survey.read_all(model)

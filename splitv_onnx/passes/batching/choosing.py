@@ -169,18 +169,9 @@ def _variations(chain: list[Group], best: Trial) -> Iterator[Styles]:
     yield {}
     for group in chain:
         if is_op(group.first.nodes[-1], "Gather", "Gemm", "MatMul") or len(group.readers) > 1:
-            later = _with_readers(group)
-            for left_out in (later, later - {group}):
+            later = group.later()
+            for left_out in ({group, *later}, later):
                 if 0 < len(left_out) < len(chain):
                     yield {each: current for each in chain if each not in left_out}
-            if later > {group}:
-                yield dict.fromkeys(later - {group}, current)
-
-
-def _with_readers(group: Group) -> set[Group]:
-    found, waiting = set(), [group]
-    while waiting:
-        if (each := waiting.pop()) not in found:
-            found.add(each)
-            waiting += [reader for reader in each.readers if isinstance(reader, Group)]
-    return found
+            if later:
+                yield dict.fromkeys(later, current)

@@ -72,7 +72,9 @@ class Dims:
                 self._unite_beside_axis(node)
         broadcasts: dict[frozenset[int], int] = {}
         for node in nodes:
-            if len(node.inputs) > 1 and has_trait(node, Trait.ELEMENTWISE | Trait.LOGICAL):
+            if len(node.inputs) > 1 and has_trait(
+                node, Trait.ELEMENTWISE | Trait.LOGICAL | Trait.UNEVEN
+            ):
                 self._unite_broadcasts(node, broadcasts)
 
     def _root(self, unknown: int) -> int:

@@ -85,46 +85,55 @@ def _write_clip(p: Packer, group: Group) -> Pack:
     return Pack(term, order)
 
 
-def scale_and_zero(node: ir.Node) -> tuple[float, int] | None:
-    """Read a DequantizeLinear of bytes to float32, with one scale."""
+def scale_and_zero(node: ir.Node) -> tuple[Array, Array] | None:
+    """Read a DequantizeLinear of bytes to float32: two vectors, of one element or along an axis."""
     data, scale, zero = (*node.inputs, None)[:3]
-    arrays = facts.constant_of(scale), np.zeros(1) if zero is None else facts.constant_of(zero)
-    if data is None or facts.dtype_of(data) not in _BYTES:
+    scales = facts.constant_of(scale)
+    zeros = facts.constant_of(zero) if zero or scales is None else np.zeros(scales.shape)
+    if data is None or scales is None or zeros is None or facts.dtype_of(data) not in _BYTES:
         return None
-    numbers = [array.item() for array in arrays if array is not None and array.size == 1]
-    is_single = {facts.dtype_of(value) for value in (scale, node.outputs[0]) if value}
-    if len(numbers) < 2 or is_single != {ir.DataType.FLOAT}:
+    is_single = scales.dtype == np.float32 and facts.dtype_of(node.outputs[0]) == ir.DataType.FLOAT
+    block_size = node.attributes.get_int("block_size", 0)
+    if not is_single or scales.size != zeros.size or block_size:
         return None
-    return float(numbers[0]), int(numbers[1])
+    return scales.ravel(), zeros.ravel()
 
 
 def read_dequantize(node: ir.Node, view: View) -> Step | None:
-    data, numbers = node.inputs[0], scale_and_zero(node)
+    data, vectors = node.inputs[0], scale_and_zero(node)
     source = producer_of(data)
     # onnxruntime fuses a pair of these, or one on weights, into the ops around them.
-    if not data or not numbers or facts.stored_tensor(data) is not None:
+    if not data or not vectors or facts.stored_tensor(data) is not None:
         return None
     if source is not None and source.op_type == "QuantizeLinear":
         return None
-    return Step(node.outputs[0], (node,), (data,), _write_dequantize, (), numbers)
+    axis = facts.front_axis(data, node.attributes.get_int("axis", 1))
+    if vectors[0].size > 1 and facts.dim_of(data, axis) != vectors[0].size:
+        return None
+    form = axis if vectors[0].size > 1 else None
+    return Step(node.outputs[0], (node,), (data,), _write_dequantize, form, (form, *vectors))
 
 
-def _per_lane(p: Packer, numbers: Array, labels: Order, order: Order) -> Term:
-    constant = Pack(p.program.constant(numbers.astype(np.float32)), (LANE, *labels))
-    return arranged(p.program, constant, order).term
+def _by_vectors(p: Packer, group: Group, pack: Pack, op: str, index: int) -> Pack:
+    """Apply an op with a vector of each lane's. A step's detail is their axis, and then vectors."""
+    axis, axes = group.first.detail[0], core_axes(p.dims[group.first.value])
+    numbers = np.array([step.detail[index] for step in group.steps], np.float32)
+    if op == "Sub" and not numbers.any():
+        return pack
+    if axis in axes:
+        vectors = Pack(p.program.constant(numbers), (LANE, axes.index(axis)))
+    else:
+        vectors = Pack(p.program.constant(numbers[:, 0]), (LANE,))
+    operands = [pack.term, arranged(p.program, vectors, pack.order).term]
+    return Pack(broadcast(p, op, operands, pack.term.shape, pack.order), pack.order)
 
 
 def _write_dequantize(p: Packer, group: Group) -> Pack:
     term, order = p.pack(group.operand(0))
     if p.is_portable and term.dtype == ir.DataType.UINT8:
         raise Unwritable  # OpenCV 4 holds such bytes less 128, which only DequantizeLinear undoes.
-    scales, zeros = np.array([step.detail for step in group.steps]).T
     term = p.program.elementwise("Cast", [term], ir.DataType.FLOAT, to=int(ir.DataType.FLOAT))
-    if zeros.any():
-        term = broadcast(p, "Sub", [term, _per_lane(p, zeros, (), order)], term.shape, order)
-    return Pack(
-        broadcast(p, "Mul", [term, _per_lane(p, scales, (), order)], term.shape, order), order
-    )
+    return _by_vectors(p, group, _by_vectors(p, group, Pack(term, order), "Sub", 2), "Mul", 1)
 
 
 def read_batch_norm(node: ir.Node, view: View) -> Step | None:
@@ -138,16 +147,12 @@ def read_batch_norm(node: ir.Node, view: View) -> Step | None:
     scale, bias, mean, variance = vectors
     with np.errstate(all="ignore"):
         scale = scale / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
-    return Step(node.outputs[0], (node,), (data,), _write_batch_norm, (), (-mean, scale, bias))
+    return Step(node.outputs[0], (node,), (data,), _write_batch_norm, (), (1, mean, scale, bias))
 
 
 def _write_batch_norm(p: Packer, group: Group) -> Pack:
-    term, order = p.pack(group.operand(0))
-    axes = core_axes(p.dims[group.first.value])
-    labels = (axes.index(1),) if 1 in axes else ()
+    pack = p.pack(group.operand(0))
     # Folding the mean into the bias would lose digits on a raw feature that is far from 0.
-    for index, op in enumerate(("Add", "Mul", "Add")):
-        numbers = np.array([step.detail[index] for step in group.steps])
-        operand = _per_lane(p, numbers if labels else numbers[:, 0], labels, order)
-        term = broadcast(p, op, [term, operand], term.shape, order)
-    return Pack(term, order)
+    for index, op in enumerate(("Sub", "Mul", "Add"), 1):
+        pack = _by_vectors(p, group, pack, op, index)
+    return pack

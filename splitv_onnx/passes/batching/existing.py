@@ -50,8 +50,8 @@ def as_step(node: ir.Node, view: View) -> Term | Cut | None:
         op = "Identity" if op == "Identity" else "Squeeze"  # One node, however it is spelled.
     elif op == "Transpose":
         attributes["perm"] = tuple(node.attributes.get_ints("perm") or range(len(shape))[::-1])
-    elif has_trait(node, Trait.REDUCES):
-        labels = ops.reduced_axes(node, view)
+    elif has_trait(node, Trait.REDUCES) or is_op(node, "GlobalAveragePool", "GlobalMaxPool"):
+        op, labels = "ReduceSum", ops.reduced_axes(node, view)
         attributes["axes"] = tuple(core_axes(shape)[label] for label in labels) or (0,)
     elif _is_fused_into_layer(node, view):
         op, inputs = "epilogue", inputs[:1]

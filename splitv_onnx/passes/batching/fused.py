@@ -60,10 +60,12 @@ def read_lookup(value: ir.Value, view: View) -> Step | None:
         field = dataclasses.replace(field, pooling=_POOLINGS[node.op_type])
         nodes, node = [node], view.private_source(node.inputs[0])
     if node and _is_readable(node, view, "DequantizeLinear", "Cast"):
-        numbers = (1.0, 0) if node.op_type == "Cast" else elementwise.scale_and_zero(node)
-        if numbers is None:
-            return None
-        field = dataclasses.replace(field, scale=numbers[0], zero_point=numbers[1])
+        if node.op_type != "Cast":
+            vectors = elementwise.scale_and_zero(node)
+            if vectors is None or vectors[0].size > 1:
+                return None
+            scale, zero = (vector.item() for vector in vectors)
+            field = dataclasses.replace(field, scale=scale, zero_point=int(zero))
         nodes, node = [*nodes, node], view.private_source(node.inputs[0])
     plain = node and _is_readable(node, view, "Gather") and tables.read(node, view)
     if (

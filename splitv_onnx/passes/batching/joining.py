@@ -128,8 +128,7 @@ def _sum(p: Packer, values: Sequence[ir.Value], shape: Shape) -> Term:
     together: defaultdict[Hashable, list[ir.Value]] = defaultdict(list)
     for value in values:
         place = places.get(p.view.source(value))
-        is_whole = place and len(p.dims[value]) <= len(shape)
-        together[(place.origin, p.dims[value]) if place and is_whole else object()].append(value)
+        together[(place.origin, p.dims[value]) if place else object()].append(value)
     addends = []
     for alike in together.values():
         term = p.given(alike[0])

@@ -90,5 +90,15 @@ class Group:
     def node(self) -> ir.Node:
         return self.first.nodes[0]
 
+    def later(self) -> set["Group"]:
+        """Give the groups that read this one, directly or not."""
+        found: set[Group] = set()
+        waiting = list(self.readers)
+        while waiting:
+            if isinstance(reader := waiting.pop(), Group) and reader not in found:
+                found.add(reader)
+                waiting += reader.readers
+        return found
+
     def operand(self, position: int) -> list[ir.Value]:
         return [step.operands[position] for step in self.steps]

@@ -17,6 +17,7 @@ from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.cutting import concat_axis
 
 _SOFTMAX_ON_ONE_AXIS = 13
+_GLOBAL_POOLS = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}
 
 
 def read_step(value: ir.Value, view: View) -> Step | str:
@@ -103,6 +104,8 @@ def _write_transpose(p: Packer, group: Group) -> Pack:
 
 def reduced_axes(node: ir.Node, view: View) -> tuple[int, ...]:
     axes: Sequence[int] | None = node.attributes.get_ints("axes")
+    if node.op_type in _GLOBAL_POOLS:
+        return _real_axes(node, view, range(2, facts.rank_of(node.outputs[0]) or 0))
     if node.inputs[1:] and node.inputs[1] is not None:
         if (listed := constant_integers(node.inputs[1])) is None:
             return ()
@@ -121,7 +124,8 @@ def _write_reduction(p: Packer, group: Group) -> Pack:
     pack, labels = p.pack(group.operand(0)), group.first.detail
     order, axes = _without(pack, labels), tuple(sorted(map(pack.order.index, labels)))
     shape = shape_in(order, core(p.dims[group.first.value]), pack.count)
-    return Pack(p.program.op(group.node.op_type, [pack.term], shape, axes=axes), order)
+    op = _GLOBAL_POOLS.get(group.node.op_type, group.node.op_type)
+    return Pack(p.program.op(op, [pack.term], shape, axes=axes), order)
 
 
 def _with_last(p: Packer, group: Group, labels: Sequence[int]) -> Pack:
@@ -190,7 +194,7 @@ def _write_concat(p: Packer, group: Group) -> Pack:
 
 _READERS: dict[str, Callable[[ir.Node, View], Step | None]] = {
     **dict.fromkeys(ops_with(Trait.ELEMENTWISE | Trait.LOGICAL | Trait.UNEVEN), elementwise.read),
-    **dict.fromkeys(ops_with(Trait.REDUCES), _read_reduction),
+    **dict.fromkeys({*ops_with(Trait.REDUCES), *_GLOBAL_POOLS}, _read_reduction),
     "BatchNormalization": elementwise.read_batch_norm,
     "Clip": elementwise.read_clip,
     "Concat": _read_concat,

@@ -1,5 +1,6 @@
 """MatMul and Gemm with a lane axis. No zeros are multiplied, so a NaN stays in its own lane."""
 
+import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
@@ -20,14 +21,18 @@ def read(node: ir.Node, view: View) -> Step | None:
     operands, attributes = tuple(filter(None, node.inputs)), node.attributes
     scales = attributes.get_float("alpha", 1.0), attributes.get_float("beta", 1.0)
     left, right = (view.dims[value] for value in operands[:2])
-    if attributes.get_int("transA", 0) or scales != (1.0, 1.0) or not left or len(right) < 2:
+    if attributes.get_int("transA", 0) or not left or len(right) < 2:
+        return None
+    dtype = facts.dtype_of(operands[0])
+    # With a beta of 0, Gemm does not read its bias, whatever that holds.
+    if scales != (1.0, 1.0) and not (all(scales) and dtype and dtype.is_floating_point()):
         return None
     is_flipped = bool(attributes.get_int("transB", 0))
     if len(right) == 2 and facts.stored_tensor(operands[1]) is not None:
         write = _write_layers if left[-1] == right[is_flipped] else None
     else:
         write = _write_pairs if len(left) > 1 and node.op_type == "MatMul" else None
-    form = (is_flipped, *map(sharing_of, operands))
+    form = (is_flipped, scales, *map(sharing_of, operands))
     return write and Step(node.outputs[0], (node,), operands, write, form, is_flipped)
 
 
@@ -53,11 +58,25 @@ def _write_layers(p: Packer, group: Group) -> Pack:
         weights = p.program.transpose(flipped, (0, 2, 1))
     else:
         weights = p.program.reshape(stored.term, (stored.count, depth, width))
-    term, order = _multiply(p, group.operand(0), weights, rows)
+    pack = _multiply(p, group.operand(0), weights, rows)
+    is_last = not any(each.first.write is _write_layers for each in group.later())
+    if pack.order == in_order(len(core(result)), 0) and is_last and p.style() is Style.ROWS:
+        # Back in the rows, a bias for all lanes is one long inner loop.
+        pack = arranged(p.program, pack, in_order(len(core(result)), len(rows)))
+    term, order = pack
+    term = _scaled(p, term, group.node.attributes.get_float("alpha", 1.0))
     if len(group.first.operands) > 2:
         bias = p.aligned(group.operand(2), result, order)
+        bias = _scaled(p, bias, group.node.attributes.get_float("beta", 1.0))
         term = elementwise.broadcast(p, "Add", [term, bias], term.shape, order)
     return Pack(term, order)
+
+
+def _scaled(p: Packer, term: Term, factor: float) -> Term:
+    if factor == 1:
+        return term
+    number = p.program.constant(np.array(factor, term.dtype.numpy()))
+    return p.program.op("Mul", [term, number], term.shape)
 
 
 def _multiply(p: Packer, inputs: list[ir.Value], weights: Term, rows: Shape) -> Pack:

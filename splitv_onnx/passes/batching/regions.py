@@ -13,6 +13,7 @@ from typing import TypeVar
 import onnx_ir as ir
 
 from splitv_onnx.graph.internals import readers
+from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.batching import ops
 from splitv_onnx.passes.batching.lanes import Group, Sink, Step
 from splitv_onnx.passes.batching.sinks import read_sinks
@@ -82,7 +83,7 @@ class _Search:
         self.stops: defaultdict[Group | Sink, Counter[str]] = defaultdict(Counter)
         self._demands: defaultdict[int, list[_Demand]] = defaultdict(list)
         sinks = read_sinks(view)
-        self._in_sinks = {n for s in sinks if len(s.nodes) > 1 or s.axis is None for n in s.nodes}
+        self._in_sinks = {n for s in sinks if len(s.nodes) > 1 for n in s.nodes}
         self._depths = _depths(view, {node for sink in sinks for node in sink.nodes[1:]})
         sinks_at = defaultdict[int, list[Sink]](list)
         for sink in sinks:
@@ -169,8 +170,9 @@ class _Search:
             )
 
     def _is_wide(self, steps: list[Step]) -> bool:
-        # Many inputs in few Concats are lanes of their own.
-        return len(steps) > (len(steps[0].operands) if steps[0].nodes[0].op_type == "Concat" else 1)
+        # The many inputs of a few sinks are lanes of their own.
+        is_sink = is_op(steps[0].nodes[0], "Concat", "Sum")
+        return len(steps) > (len(steps[0].operands) if is_sink else 1)
 
     def _by_table(self, steps: list[Step]) -> Iterator[list[Step]]:
         """Keep a table that others read out of a joined one, where it would be stored again."""

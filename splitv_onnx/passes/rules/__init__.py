@@ -29,8 +29,8 @@ RULES = (
     # First, since it reads the nodes before a Loop as their exporter wrote them.
     bags.RULE,
     idle.RULE,
-    fold.RULE,
     duplicates.RULE,
+    fold.RULE,
     whole_slice.RULE,
     reshapes.RULE,
     products.RULE,
