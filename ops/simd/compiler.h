@@ -28,19 +28,22 @@
 #define SPLITV_END_TARGET
 #endif
 
-// Arrays of vectors stay in registers only when the loops over them are unrolled.
-// Under a sanitizer, the copies of each loop only make the build several times as long.
-#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__)
-#define SPLITV_UNROLL_BY(count) SPLITV_PRAGMA(GCC unroll count)
-#else
+// Arrays of vectors stay in registers only when the loops over them are unrolled, and calls
+// inlined.
+#ifndef __GNUC__
 #define SPLITV_UNROLL_BY(count)
+#define SPLITV_INLINE __forceinline
+#elif defined(__SANITIZE_ADDRESS__)  // where both only make the build several times as long
+#define SPLITV_UNROLL_BY(count)
+#define SPLITV_INLINE inline
+#else
+#define SPLITV_UNROLL_BY(count) SPLITV_PRAGMA(GCC unroll count)
+#define SPLITV_INLINE inline __attribute__((always_inline))
 #endif
 #define SPLITV_UNROLL SPLITV_UNROLL_BY(16)
 
 #ifdef __GNUC__
-#define SPLITV_INLINE inline __attribute__((always_inline))
 #define SPLITV_RARELY(condition) __builtin_expect(condition, 0)
 #else
 #define SPLITV_RARELY(condition) (condition)
-#define SPLITV_INLINE __forceinline
 #endif

@@ -35,6 +35,8 @@ static SPLITV_INLINE void PrefetchElements(const Element* table, std::size_t fir
   simd::Prefetch(start + bytes - 1);
 }
 
+namespace {  // NOLINT(misc-anonymous-namespace-in-header): private, like the functions
+
 // Copies a row of kVectors vectors, of which the last is a `Last`.
 template <class V, std::size_t kVectors, class Last = V>
 struct RowOf {
@@ -51,6 +53,8 @@ struct RowOf {
     Last::Store(to + last, Read<Last>(from + last, field));
   }
 };
+
+}  // namespace
 
 // Takes kRows rows at a time, which share the loads of each field.
 template <class Row, class Element, class Id, std::size_t kRows>

@@ -17,7 +17,9 @@ class GuardedBuffer {
         mmap(nullptr, usable_ + (2 * Page()), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED) throw std::bad_alloc();
     start_ = static_cast<std::byte*>(mapping) + Page();
-    if (mprotect(start_, usable_, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+    // qemu refuses a length of zero.
+    if (usable_ != 0 && mprotect(start_, usable_, PROT_READ | PROT_WRITE) != 0)
+      throw std::bad_alloc();
     std::fill_n(start_, usable_, kCanary);
     data_ = start_ + (at_end ? usable_ - size - slack : slack);
   }
