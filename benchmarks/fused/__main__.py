@@ -16,13 +16,15 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=7, help="samples of each contestant")
+    parser.add_argument("--busy", action="store_true", help="keep the fastest of short samples")
     arguments = parser.parse_args()
     if arguments.rounds < 2 or min(arguments.threads) < 1:
         parser.error("it takes at least two rounds and one thread")
     if "large" in arguments.suites and not importlib.util.find_spec("torch"):
         parser.error("the suite 'large' needs PyTorch: install it, or choose other --suites")
+    clocks = [Clock(n, arguments.rounds, arguments.busy) for n in arguments.threads]
     for name in arguments.suites:
-        rows = {n: list(SUITES[name](Clock(n, arguments.rounds))) for n in arguments.threads}
+        rows = {clock.threads: list(SUITES[name](clock)) for clock in clocks}
         print(f"### {name}\n\n{markdown(rows)}\n", flush=True)
 
 

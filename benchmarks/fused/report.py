@@ -1,10 +1,15 @@
 """Timing one case, and a suite's rows as a Markdown table."""
 
 import dataclasses
+import itertools
+import math
+import timeit
 from collections.abc import Callable, Mapping, Sequence
 
 from ..kernel.timing import time_all
 from .sessions import Run
+
+_SHORT_SAMPLE_SECONDS = 2e-4
 
 Times = dict[str, float]
 """In microseconds, by contestant."""
@@ -23,14 +28,27 @@ class Row:
 class Clock:
     threads: int
     rounds: int
+    is_busy: bool
+    """Whether other work shares the machine, so that only short samples escape it."""
 
     def row(
         self, label: str, batch: int, runs: Mapping[str, Run], ratios: Callable[[Times], Times]
     ) -> Row:
         """`ratios` works out the last columns, and may remove times that are not to be shown."""
+        if self.is_busy:
+            times = _fastest(runs, self.rounds)
+            return Row(label, batch, times, ratios(times), is_disturbed=False)
         timings, is_disturbed = time_all(dict(runs), self.rounds, self.threads)
         times = {name: timing["us"] for name, timing in timings.items()}
         return Row(label, batch, times, ratios(times), is_disturbed)
+
+
+def _fastest(runs: Mapping[str, Run], rounds: int) -> Times:
+    best = dict.fromkeys(runs, math.inf)
+    for _, (name, run) in itertools.product(range(rounds), runs.items()):
+        calls = math.ceil(_SHORT_SAMPLE_SECONDS / min(timeit.repeat(run, number=1, repeat=2)))
+        best[name] = min(best[name], min(timeit.repeat(run, number=calls)) / calls * 1e6)
+    return best
 
 
 def markdown(suites: Mapping[int, Sequence[Row]]) -> str:

@@ -15,6 +15,9 @@ namespace {
 using Self = const OrtCustomOp*;
 
 struct Op : OpTable {
+  Op(Description described, const Api& of_api, long of_release)
+      : OpTable{}, description(std::move(described)), api(&of_api), release(of_release) {}
+
   Description description;
   const Api* api;
   long release;
@@ -102,7 +105,7 @@ OrtCustomOpDomain* MakeDomain(const ApiBase& base, const Api& api, std::vector<D
   OrtCustomOpDomain* domain = nullptr;
   Check(api, api.CreateCustomOpDomain("ai.splitv", &domain));
   for (Description& description : ops) {
-    OpTable* op = new Op{{}, std::move(description), &api, release};
+    OpTable* op = new Op(std::move(description), api, release);
     SetSignature(*op);
     SetBehaviour(*op);
     Check(api, api.CustomOpDomain_Add(domain, reinterpret_cast<Self>(op)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <tuple>
 
 #include "simd/processor.h"
 
@@ -53,8 +54,9 @@ std::vector<Cut> CutLayers(const Layout& layout, const Kernels& kernels) {
     }
   }
   // The widest come first, and so stay aligned.
-  std::stable_sort(cuts.begin(), cuts.end(),
-                   [](const Cut& a, const Cut& b) { return a.kernel.width > b.kernel.width; });
+  std::sort(cuts.begin(), cuts.end(), [](const Cut& a, const Cut& b) {
+    return std::tie(b.kernel.width, a.panel.output) < std::tie(a.kernel.width, b.panel.output);
+  });
   return cuts;
 }
 
