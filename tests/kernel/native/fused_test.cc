@@ -1,5 +1,6 @@
 // Checks SplitGather and SplitMatMul against numpy on every instruction set of this processor, on
-// buffers that touch a page that faults. Usage: fused_test CASES, a file from fused_cases.py.
+// buffers that touch a page that faults. Usage: fused_test CASES [SLACK], where CASES is a file
+// from fused_cases.py, and SLACK is the bytes to leave before that page.
 
 #include <cmath>
 #include <cstdlib>
@@ -25,7 +26,8 @@ constexpr std::size_t kNever = std::numeric_limits<std::size_t>::max() / 2;
 
 class Case {
  public:
-  Case(std::istream& file, std::size_t number) : file_(file), number_(number) {}
+  Case(std::istream& file, std::size_t number, std::size_t slack)
+      : file_(file), number_(number), slack_(slack) {}
 
   template <class T>
   std::vector<T> List() {
@@ -76,11 +78,12 @@ class Case {
   }
 
   const GuardedBuffer& Guarded(std::size_t size) {
-    return buffers_.emplace_back(size, 0, number_ % 3 != 0);
+    return buffers_.emplace_back(size, slack_, slack_ != 0 || number_ % 3 != 0);
   }
 
   std::istream& file_;
   std::size_t number_;
+  std::size_t slack_;
   std::deque<GuardedBuffer> buffers_;
 };
 
@@ -126,7 +129,7 @@ int main(int argc, char** argv) {
   std::ifstream file(argc > 1 ? argv[1] : "", std::ios::binary);
   std::size_t count = 0;
   for (; file.peek() != EOF; ++count) {
-    Case next(file, count);
+    Case next(file, count, argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 0);
     const Ints head = next.Integers();
     (head[0] == 0 ? CheckGather : CheckMatMul)(head, next);
   }
