@@ -12,14 +12,15 @@ import numpy as np
 from splitv_onnx.checking import values
 from splitv_onnx.checking.comparison import arrays_in, holds_floats
 from splitv_onnx.checking.effort import BUDGET, Effort
-from splitv_onnx.checking.probing import InputShapes
+from splitv_onnx.checking.tracing import InputShapes
 from splitv_onnx.checking.trials import Trial, Trials
 from splitv_onnx.checking.values import Style
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.runtime.running import describe
 
-_LEAST_TURNS, _MOST_TURNS = 4, 512
-_LEAST_TURNS_WITH_IDS = 64
+_LEAST_TURNS, _MOST_TURNS = 3, 512
+_BATCHES = 128
+"""So many first runs in one, for the units that rarely fire."""
 _MOST_OUTPUT_BYTES = 2**25
 _MOST_DOUBLINGS = 20
 _MOST_GROWTH = 64
@@ -83,16 +84,20 @@ class Cases:
         trials, base, maker = self._chosen, self.trials[0], self._chosen.maker
         if flipped := maker.with_flags_flipped(base.feeds):
             self._add(trials.on(base.shapes, base.style, flipped))
-        needed = maker.turns(base.shapes)
-        wanted = max(needed, _LEAST_TURNS_WITH_IDS) if needed else _LEAST_TURNS
-        effort, size = maker.effort, sum(array.nbytes for array in arrays_in(base.outputs))
-        work = _work(effort, base)
-        times = min(wanted, int(BUDGET / max(work, 1)), _MOST_OUTPUT_BYTES // max(size, 1))
-        shapes = maker.lengths.with_batch(base.shapes, times) if times > 1 else base.shapes
-        if shapes == base.shapes or not self._add(trials.on(shapes, base.style)):
-            turns = min(times, int(BUDGET / (work + effort.overhead)), _MOST_TURNS)
-            for turn in range(1, turns):
-                self._add(trials.on(base.shapes, dataclasses.replace(base.style, turn=turn)))
+        needed, effort, work = maker.turns(base.shapes), maker.effort, _work(maker.effort, base)
+        size = sum(array.nbytes for array in arrays_in(base.outputs))
+        room = min(BUDGET / max(work, 1), _MOST_OUTPUT_BYTES / max(size, 1))  # In first runs.
+        wanted = min(max(needed, _BATCHES), int(room / len(values.SPREADS)))
+        times = maker.lengths.batch_growth(base.shapes, wanted)
+        shapes = maker.lengths.with_batch(base.shapes, times)
+        if times == 1 or not self._add(trials.on(shapes, base.style)):
+            shapes, times = base.shapes, 1
+        turns = max(-(-needed // times), _LEAST_TURNS)
+        turns = min(turns, _MOST_TURNS, int(min(room / times, BUDGET / effort.overhead)))
+        spreads = values.SPREADS if base.style == values.WILD else [base.style.floats]
+        for turn in range(1, turns):
+            style = dataclasses.replace(base.style, floats=spreads[turn % len(spreads)], turn=turn)
+            self._add(trials.on(shapes, style))
         if needed:
             negative = dataclasses.replace(base.style, has_negative_ids=True)
             self._add(trials.on(base.shapes, negative))

@@ -4,7 +4,7 @@ import math
 
 import onnx_ir as ir
 
-from splitv_onnx.checking.probing import InputShapes
+from splitv_onnx.checking.tracing import InputShapes
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import all_nodes
 

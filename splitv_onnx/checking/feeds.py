@@ -9,7 +9,8 @@ from splitv_onnx import spec
 from splitv_onnx.checking import values
 from splitv_onnx.checking.effort import BUDGET, Effort
 from splitv_onnx.checking.lengths import Lengths
-from splitv_onnx.checking.probing import InputShapes, Prober
+from splitv_onnx.checking.probing import Prober
+from splitv_onnx.checking.tracing import InputShapes
 from splitv_onnx.checking.user_inputs import Array, Shapes, check_given, fixed_shapes, numpy_type
 from splitv_onnx.checking.values import IdMaker, Style
 from splitv_onnx.graph.walking import is_op

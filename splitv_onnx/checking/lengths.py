@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.checking.probing import InputShapes
+from splitv_onnx.checking.tracing import InputShapes
 from splitv_onnx.checking.user_inputs import numpy_type
 from splitv_onnx.errors import UsageError
 from splitv_onnx.graph import facts
@@ -20,6 +20,8 @@ _LARGEST_BATCH = 8
 _LAST_RESORTS = (16, 64, 256, 1024, 4096, 16_384, 65_536)
 """Tried with a batch of one and with a batch that long, while the inputs stay small."""
 _SMALL_BYTES = 2**24
+_LONGEST_BATCH = 2048
+"""A first axis may be a sequence's, whose memory grows with its square."""
 _IDS_A_BAG = 3
 _MOST_SINGLED_OUT = 4
 
@@ -117,9 +119,17 @@ class Lengths:
         return _distinct([self._changed(base, lambda n, dim: 1), *each], base)
 
     def with_batch(self, base: InputShapes, times: int) -> InputShapes:
-        """Make the batch so many times as long, or as many as keep the inputs small."""
-        times = max(1, min(times, _SMALL_BYTES // max(_bytes(base), 1)))
         return self._changed(base, lambda n, dim: n * times if dim.is_list or dim.axis == 0 else n)
+
+    def batch_growth(self, base: InputShapes, times: int) -> int:
+        """Give how many times the batch may grow, up to `times`, with the inputs staying small."""
+        longest = max((dim.within(base) for dim in self._free if dim.axis == 0), default=0)
+        if self.with_batch(base, 2) == base:
+            return 1
+        times = min(times, _LONGEST_BATCH // max(longest, 1))
+        while times > 1 and _bytes(self.with_batch(base, times)) > _SMALL_BYTES:
+            times //= 2
+        return max(times, 1)
 
     def scaled(self, base: InputShapes, times: int) -> InputShapes:
         """Make all but the batch so many times as long, if the inputs stay small."""

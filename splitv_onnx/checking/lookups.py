@@ -8,8 +8,8 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.domains import DOMAIN, OP_TYPE
 from splitv_onnx.graph.integers import constant_integers
-from splitv_onnx.graph.traits import Trait, ops_with
-from splitv_onnx.graph.walking import is_op, subgraphs
+from splitv_onnx.graph.traits import Trait, has_trait, ops_with
+from splitv_onnx.graph.walking import is_op, producer_of, subgraphs
 
 _MOVES_FIRST = ops_with(Trait.RESHAPES | Trait.COPIES) - {"Concat"} | {
     *("Cast", "CastLike", "Flatten", "GatherElements", "GatherND", "Pad", "Tile"),
@@ -70,6 +70,12 @@ class Uses:
         for node in graph:
             self._note_uses(node)
             self._follow(node)
+        self.lists = {cuts.within.value for cuts in self.cuts if cuts.starts_a_bag}
+        """What offsets cut into bags."""
+        # These come last, and so prevail: what follows a clamp is no longer the bare offsets.
+        ids = set().union(*{self.sources[lookup.ids] for lookup in self.lookups})
+        for node in (node for node in graph if is_op(node, "Min")):
+            self._note_clamp(node, ids)
 
     def is_computable(self, value: ir.Value) -> bool:
         """Tell whether the value can be had without running the model's real work."""
@@ -116,6 +122,15 @@ class Uses:
         for _, body in subgraphs(node):
             self._enter(body, node)
 
+    def _note_clamp(self, node: ir.Node, ids: set[ir.Value]) -> None:
+        """Find offsets that are held to the lengths of their lists, as the rule `bags` writes."""
+        positions, lengths = _input(node, 0), list(_measured(_input(node, 1)))
+        if positions is None or positions not in self.sources or ids & self.sources[positions]:
+            return
+        if lengths and all(not ids.isdisjoint(self.sources.get(x.value, ())) for x in lengths):
+            self.cuts.append(Cuts(positions, lengths[0], starts_a_bag=True, column_axis=1))
+            self.lists.update(length.value for length in lengths)
+
     def _enter(self, body: ir.Graph, owner: ir.Node) -> None:
         for inner, outer in zip(reversed(body.inputs), reversed(owner.inputs), strict=False):
             self._outer[inner] = self._followed(outer)
@@ -146,6 +161,18 @@ def varying_values(graph: ir.Graph) -> set[ir.Value]:
         if not is_op(node, "Shape", "Size") and not varying.isdisjoint(all_reads(node)):
             varying.update(node.outputs)
     return varying
+
+
+def _measured(value: ir.Value | None) -> Iterator[Length]:
+    """Yield the lengths of which the value is a list."""
+    node = producer_of(value)
+    if node is None or (first := _input(node, 0)) is None:
+        return
+    if is_op(node, "Shape"):
+        yield Length(first, _integer(node, "start"))
+    elif is_op(node, "Concat") or has_trait(node, Trait.RESHAPES):
+        for part in node.inputs if is_op(node, "Concat") else [first]:
+            yield from _measured(part)
 
 
 def _input(node: ir.Node, index: int) -> ir.Value | None:

@@ -37,6 +37,8 @@ TAME = Style(_POSITIVE, (0, 2), has_empty_bags=False)
 ONES = dataclasses.replace(TAME, integers=(1, 2))
 TIMID = (dataclasses.replace(TAME, most_ids=2), dataclasses.replace(ONES, most_ids=1))
 """For ids that have a further limit, which probing did not see."""
+SPREADS = (WILD.floats, (-4.0, 4.0), (0.0, 1.0))
+"""Real floats are mostly standardized, or scaled to a unit."""
 LOUD = ((-10.0, 10.0), (0.0, 1000.0), (-1000.0, 0.0))
 """Floats that pass the thresholds which leave an output empty, or all NaN."""
 

@@ -18,7 +18,7 @@ from splitv_onnx.checking import values
 from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.cases import lengthened
 from splitv_onnx.checking.comparison import holds_floats
-from splitv_onnx.checking.probing import InputShapes
+from splitv_onnx.checking.tracing import InputShapes
 from splitv_onnx.checking.trials import Trial, Trials
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.errors import ModelError

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import noise, ops, parse, stock_session
+from shared_data import SHARED, needs_shared
 
 import splitv_onnx as sv
 from splitv_onnx.checking import values
@@ -149,3 +150,13 @@ def test_ids_of_an_optimized_model_stay_inside_each_fields_own_rows(cli, target)
     assert [set(column) for column in x.T] == [set(range(count)) for count in rows]
     onnx.save(fast, "m.onnx")
     assert [cli(*words, "m.onnx")[0] for words in (["run"], ["bench", "--seconds=0"])] == [0, 0]
+
+
+@pytest.mark.parametrize("target", ["standard", "custom"])
+@needs_shared
+def test_offsets_ascend_for_optimized_bags_too(target):
+    fast = sv.optimize(SHARED / "models/bags.onnx", target)
+    feeds = made_up(fast, ids=(26, 300), offsets=(26, 100), dense=(100, 13))
+    offsets = feeds["offsets"]
+    assert "Loop" not in ops(fast)
+    assert (offsets[:, 0].max(), np.diff(offsets).min(), 290 < offsets.max() <= 300) == (0, 0, True)
