@@ -115,6 +115,7 @@ def shapes_as_numbers(x):
         (x * width, x / height**0.5, x + x.size, x + len(x), x + x.ndim, x * (height / width)),
         (x + (height - width) // 2, x + (height - width) % 5, x - (-batch)),
         (x * (height < width), x * (height <= 6), x * (width >= 9), ops.dyn_shape(x)),
+        (x * max(x.shape), x * min(x.shape), ops.ones((2,) * 2 + x.shape[2:] * 2)),
         (ops.ones((batch, 2)), ops.zeros((2, height), ms.int32), ops.full((batch,), 2.5)),
         (ops.arange(width), ops.ones_like(x), ops.zeros_like(x), ops.tril(x), ops.triu(x, 1)),
     )

@@ -19,6 +19,10 @@ CONVOLVED = np.einsum("ncwk,ock->now", WINDOWS, TAPS)
 DOUBLED_LINEARLY = np.apply_along_axis(
     lambda row: np.interp(np.arange(8) / 2 - 0.25, np.arange(4), row), -1, X
 )
+WHOLE = (X * 1e8).astype(np.int32)
+STEP = np.array([0, 0, 1, 1], np.float32).reshape(1, 1, 1, 4)
+# Sums of the cubic kernel (a = -0.75) at distances of 0.25, 0.75, 1.25 and 1.75.
+DOUBLED_CUBICALLY = np.array([0, -9, -27, 58, 198, 283, 265, 256]).reshape(1, 1, 1, 8) / 256
 PADS = ((0, 0), (0, 0), (1, 2))
 
 # The primitive, its arguments, and its first result. The first argument is the model's input.
@@ -86,6 +90,38 @@ CASES = [
     ("ViewAs", (X, VOLUME), VOLUME),
     ("ZerosLikeExt", (X,), np.zeros_like(X)),
     ("EluExt", (X,), np.where(MASK, X, np.expm1(X))),
+    ("AdaptiveAvgPool3DExt", (VOLUME, (1, 3, 2)), VOLUME.reshape(1, 1, 1, 2, 3, 2, 2).mean((3, 6))),
+    ("AdaptiveMaxPool1D", (X, (3,)), np.maximum(X[..., :3], X[..., 1:])),
+    ("Addmm", (X[0, :, :3], X[0], Y[0].T.copy(), 2, 3), 2 * X[0, :, :3] + 3 * X[0] @ Y[0].T),
+    ("ArgSort", (X, 1, True), (-X).argsort(1)),
+    ("Atan2Ext", (X, X[::-1].copy()), np.arctan2(X, X[::-1])),
+    ("BitwiseNot", (WHOLE,), ~WHOLE),
+    ("BitwiseOrScalar", (WHOLE, -6), WHOLE | -6),
+    ("BitwiseXorTensor", (WHOLE, WHOLE[::-1].copy()), WHOLE ^ WHOLE[::-1]),
+    ("CountNonZero", (X * MASK, (1,)), MASK.sum(1)),
+    ("FmodScalar", (X, 0.7), np.fmod(X, 0.7)),
+    ("Im2ColExt", (X[None], (3, 3)), np.stack([X[..., :3], X[..., 1:]], -1).reshape(1, 18, 2)),
+    ("InplaceCopy", (X, Y[0]), Y[[0, 0]]),
+    ("InplaceFillScalar", (X, 3.0), np.full_like(X, 3)),
+    ("InplaceFloorDivide", (X, Y), X // Y),
+    ("InplaceZero", (X,), np.zeros_like(X)),
+    ("LerpScalar", (X, Y, 0.25), 0.75 * X + 0.25 * Y),
+    ("LogSigmoid", (X,), np.log(SIGMOID)),
+    ("LogSumExp", (X, (1,)), np.log(np.exp(X).sum(1))),
+    ("LpNormV2", (X, 3.0, (1,)), (np.abs(X) ** 3).sum(1) ** (1 / 3)),
+    ("Norm", (X, 1.0, (2,), True), np.abs(X).sum(2, keepdims=True)),
+    ("Outer", (X[0, 0], Y[0, 0]), np.outer(X[0, 0], Y[0, 0])),
+    ("ReplicationPad3D", (VOLUME, (1, 2, 0, 0, 0, 0)), np.pad(X, PADS, "edge")[None, None]),
+    (
+        "Scatter",
+        (Y[0, 0], 0, IDS, X[0, 0]),
+        np.array([X[0, 0, 1], Y[0, 0, 1], X[0, 0, 0], Y[0, 0, 3]]),
+    ),
+    ("ScatterAddExt", (Y[0, 0], 0, IDS, X[0, 0]), Y[0, 0] + X[0, 0, [1, 1, 0, 0]] * [1, 0, 1, 0]),
+    ("StdMean", (X, (1,)), X.std(1, ddof=1)),
+    ("Threshold", (X, 0.5, 7.0), np.where(X > 0.5, X, 7)),
+    ("UpsampleBicubic2D", (STEP, (1, 8), None, False), DOUBLED_CUBICALLY),
+    ("VarMean", (X, (0, 2), 0), X.var((0, 2))),
     ("GLU", (X,), X[..., :2] * SIGMOID[..., 2:]),
 ]
 SETTINGS = {"MaxPoolWithIndices": [(1, 2)]}
@@ -111,3 +147,14 @@ def test_primitive(name, arguments, expected):
     (got,) = sv.session(model).run(None, {"x": x})
     assert got.shape == expected.shape
     np.testing.assert_allclose(got, expected, 1e-4, 1e-5)
+
+
+def test_image_patches():
+    """`nn.Unfold` has no kernel for a CPU. It puts each window's rows, columns and channels first."""
+    net, image = ms.nn.Unfold([1, 2, 3, 1], [1, 1, 1, 1], [1, 1, 1, 1]), X[None]
+    model = sv.converters.mindspore.export(net, image, input_names=["x"], verify=False)
+    windows = np.lib.stride_tricks.sliding_window_view(image, (2, 3), (2, 3))
+    expected = windows.transpose(0, 4, 5, 1, 2, 3).reshape(1, 12, 2, 2)
+    np.testing.assert_array_equal(
+        sv.session(model).run(None, {"x": image})[0], expected, strict=True
+    )

@@ -35,6 +35,14 @@ def test_a_missing_framework_gives_its_install_command(extra):
     assert f'pip install ".[{extra}]"' in last_line
 
 
+def test_an_older_mindspore_is_told_its_setting_before_it_is_imported(tmp_path, monkeypatch):
+    (tmp_path / "mindspore-2.7.0.dist-info").mkdir()
+    (tmp_path / "mindspore-2.7.0.dist-info" / "METADATA").write_text("Version: 2.7.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(sv.UnavailableError, match="PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python"):
+        sv.converters.mindspore.export(None)
+
+
 def test_an_unknown_framework_is_no_attribute():
     assert not hasattr(sv.converters, "jax")
 
@@ -155,6 +163,11 @@ def test_a_length_that_only_the_file_claims_fixes_the_axis(convert):
     assert_computes_the_net(converted)
 
 
+def test_positions_that_release_2_0_saved_as_zeros_are_refused():
+    with pytest.raises(sv.ModelError, match=r"positions MindSpore 2\.0 saved wrongly"):
+        from_mindir(Path(__file__).parent / "mindspore_2_0" / "refused" / "assigning.mindir")
+
+
 def test_a_file_that_names_its_operators_inline_is_too_old(convert):
     model = saved_net()
     model.version = "1.5.0"
@@ -235,6 +248,7 @@ def test_files_written_by_mindspore(name, target):
         np.testing.assert_allclose(output, data[f"out0_{index}"], atol=1e-5)
 
 
+# Nets of the sweep, as MindSpore 2.0.0 saved and ran them.
 SAVED = sorted(Path(__file__).parent.glob("mindspore_2_0/*.mindir"))
 
 

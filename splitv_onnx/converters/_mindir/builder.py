@@ -35,8 +35,9 @@ OPSET, LATER_OPSET = 13, 16
 class Builder(Blocks):
     """The graph so far, and what MindSpore recorded of the operator being written."""
 
-    def __init__(self) -> None:
+    def __init__(self, release: str) -> None:
         super().__init__()
+        self.release = release
         self.value_info: dict[str, onnx.ValueInfoProto] = {}
         self.algebra = Dims()
         self.opset = OPSET

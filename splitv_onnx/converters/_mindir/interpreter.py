@@ -145,7 +145,7 @@ class Interpreter:
         self, graph: Message, node: Message, values: Mapping[str, Any], frames: Frames
     ) -> Any:
         primitive = self._primitive(node)
-        what = primitive.op_type if primitive else "the call"
+        what = primitive.op_type if primitive else refusals.CALL
         self._builder.place = f"{what} at {_place(node)!r}"
         self._builder.scope = node.scope[: node.scope.rfind("/") + 1].removeprefix("Default/")
         recorded = next((reader.recorded_result(a) for a in node.attribute), None)
@@ -154,8 +154,8 @@ class Interpreter:
             if primitive is None:
                 return self._call(values[node.op_type.removeprefix(REFERENCE)], arguments, frames)
             if what in forwarding.GETTERS and _is_ambiguous(*arguments):
-                is_width = lost_ranks.is_dense_width(graph, node, self._primitives)
-                return lost_ranks.first_or_last(self._builder, arguments[0], is_width)
+                is_last = lost_ranks.is_known_last(graph, node, self._primitives)
+                return lost_ranks.first_or_last(self._builder, arguments[0], is_last)
             if what in forwarding.PRIMITIVES:
                 return forwarding.PRIMITIVES[what](self._builder, *arguments)
             return self._apply(primitive, recorded, [x for x in arguments if x is not MONAD])

@@ -35,6 +35,7 @@ _CONSTRUCTS = {
     "Unique Unique2 UniqueDim UniqueConsecutive": "unique",
 }
 _CONSTRUCT_OF = {name: text for names, text in _CONSTRUCTS.items() for name in names.split()}
+CALL = "the call"
 _NO_RULE = "this operator"
 # MindSpore computes these while it compiles, unless a shape that they read is dynamic.
 _OF_SHAPES = ("Dynamic", "List", "Normalize", "Scalar", "Sequence", "Tuple", "list_", "tuple_")
@@ -45,22 +46,25 @@ def no_rule(op_type: str) -> UnsupportedError:
 
 
 class RefusedError(ModelError):
-    """`is_for_dynamic_axes` says that every cause was a value unknown until run time."""
+    """`would_static_do` is None where that cannot be told without trying."""
 
-    is_for_dynamic_axes = False
+    would_static_do: bool | None = None
 
 
 class Refusals:
     def __init__(self) -> None:
         self._places: dict[tuple[str, str], dict[str, None]] = collections.defaultdict(dict)
-        self._is_for_dynamic_axes = True
+        self._verdicts: set[bool | None] = set()
 
     def __bool__(self) -> bool:
         return bool(self._places)
 
     def add(self, op_type: str, place: str, error: UnsupportedError) -> None:
         self._places[op_type, str(error)][place] = None
-        self._is_for_dynamic_axes &= isinstance(error, NotStaticError)
+        if isinstance(error, NotStaticError):
+            self._verdicts.add(True)
+        else:  # An `if` or a loop may vanish once the lengths that it tests are known.
+            self._verdicts.add(None if op_type == CALL else False)
 
     def error(self) -> RefusedError:
         lines = [_line(*key, list(places)) for key, places in self._places.items()]
@@ -69,7 +73,7 @@ class Refusals:
         error = RefusedError(
             "\n".join([*lines, "docs/mindspore.md lists the operators that export"])
         )
-        error.is_for_dynamic_axes = self._is_for_dynamic_axes
+        error.would_static_do = next(x for x in (False, None, True) if x in self._verdicts)
         return error
 
 

@@ -114,7 +114,7 @@ def _fixed(inputs: Sequence[Input], lengths: Mapping[Any, int]) -> list[Input]:
 def _follow(
     saved: Saved, inputs: Sequence[Input], taken: Sequence[str]
 ) -> tuple[Builder, list[outputs.Result]]:
-    builder = Builder()
+    builder = Builder(saved.model.version)
     arguments = [
         Tensor(builder.new_name(x.name), x.dtype, tuple(dim or 0 for dim in x.shape))
         for x in inputs

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import importlib.util
 import inspect
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,21 +21,25 @@ from splitv_onnx.converters._inputs import Input
 from splitv_onnx.converters._mindir import reader, translation
 from splitv_onnx.converters._mindir.refusals import RefusedError
 from splitv_onnx.converters.mindspore import _arguments
-from splitv_onnx.errors import ModelError, SplitVWarning
+from splitv_onnx.errors import ModelError, SplitVWarning, UnavailableError
 from splitv_onnx.spec import Dim, as_shape
 
 __all__ = ["export", "from_mindir"]
 
+_PROTOBUF = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
+_ABSENT = 'that needs MindSpore. Run `pip install ".[mindspore]"` in a clone of splitv-onnx'
 _NO_CURE = "Static shapes would not be enough"
 _LIVE_CURE = (
     "The net does export with static shapes. If it needs the length of a dynamic axis in Python, "
     "as a split into pieces of one size or a `for` over the axis does, take that axis out of "
     "dynamic_axes"
 )
-_FILE_CURE = (
-    "Only the dynamic axes are in the way: fix them with --shape or `shapes`, or save the net "
-    "with static shapes"
-)
+_FIXING = "fix them with --shape or `shapes`, or save the net with static shapes"
+_FILE_CURES = {
+    True: f"Only the dynamic axes are in the way: {_FIXING}",
+    None: f"The dynamic axes may be the cause: {_FIXING}",
+    False: _NO_CURE,
+}
 
 
 def export(
@@ -55,6 +61,8 @@ def export(
     `dynamic_axes` maps an input's name to its free axes, as `{"x": {0: "batch"}}` or `{"x": [0]}`.
     With `verify`, the model is compared with MindSpore on the example and at a second shape.
     """
+    if trouble := _protobuf_trouble():
+        raise UnavailableError(trouble)
     with _extras.importing("mindspore"):
         from splitv_onnx.converters.mindspore import _running, _saving
 
@@ -113,13 +121,12 @@ def from_mindir(
         except RefusedError as error:
             if all(isinstance(dim, int) for x in declared for dim in x.shape):
                 raise
-            cure = _FILE_CURE if error.is_for_dynamic_axes else _NO_CURE
-            raise ModelError(f"{error}\n{cure}") from error
+            raise ModelError(f"{error}\n{_FILE_CURES[error.would_static_do]}") from error
     model = _finished(translated, target, opset)
-    if verify and importlib.util.find_spec("mindspore") is None:
+    is_absent = importlib.util.find_spec("mindspore") is None
+    if verify and (trouble := _ABSENT if is_absent else _protobuf_trouble()):
         warnings.warn(
-            "the model's shapes were checked against the file, but not its values, which needs "
-            'MindSpore: run `pip install ".[mindspore]"` in a clone of splitv-onnx',
+            f"the model's shapes were checked against the file, but not its values: {trouble}",
             SplitVWarning,
             stacklevel=2,
         )
@@ -129,6 +136,14 @@ def from_mindir(
 
         _checking.check(model, {}, lambda feeds: _running.run_saved(saved, feeds), "MindSpore")
     return model
+
+
+def _protobuf_trouble() -> str:
+    """Ask before importing: after this failure, MindSpore aborts Python on its way out."""
+    releases = (found.version for found in importlib.metadata.distributions(name="mindspore"))
+    if re.match(r"2\.\d\.", next(releases, "")) and os.environ.get(_PROTOBUF) != "python":
+        return f"MindSpore before 2.10 loads beside onnx only with {_PROTOBUF}=python set at start"
+    return ""
 
 
 def _finished(

@@ -210,3 +210,18 @@ def assigning(d, words):
 )
 def control_flow(d, body):
     return body.replace("#", d.input(d.shape()))
+
+
+@kind(
+    [
+        *("y[1:] = #[1:] * 3", "y[:-1] = 7", "y[::2] = #[::2]", "y[-1] = 7", "y[...] = #[0]"),
+        *("y[1, 1:] = 7", "y[#.shape[0] // 2 :] = 7", "y[1:1] = 7", "y[:, : #.shape[0]] = 7"),
+        *("y[#[:, 0] > 0, 1] = 7", "y = y[#[:, 0] > 0, 1:]", "y = y[#[:, 0] > 9]"),
+        *("y = y[:, [0, 2]][..., [1, 0]]", "y = y[:, [0, 2]]\ny[..., 0] = 7", "y[:, 1] += 1"),
+        *("y = y[:, [True, False, True]]", "y[:, -1:] = y[:, :1]", "y[None] = 7"),
+    ]
+)
+def subscript_idioms(d, line):
+    return f"y = # * 2\n{line}\nreturn y".replace(
+        "#", d.input([d.length(2), 3, *d.shape(0, 2)[:2]])
+    )

@@ -161,14 +161,11 @@ def grid_sampling(d, variant):
     return f"ops.grid_sample({x}, {grid}, {variant[0]!r}, {variant[1]!r}, {d.flag()})"
 
 
-@kind(["unfold", "Unfold"])
-def patches(d, name):
+@kind()
+def patches(d, _):
     x = _image(d, 2, 2)
-    if name == "unfold":
-        options = (_sizes(d, 2, *bounds) for bounds in ((1, 3), (1, 2), (0, 2), (1, 3)))
-        return f"ops.unfold({x}, {', '.join(map(str, options))})"
-    options = ", ".join(str([1, *d.several(2, 1, 3), 1]) for _ in range(3))
-    return f"{d.member(f'nn.Unfold({options}, {d.choice(_MODES[1:3])!r})')}({x})"
+    options = (_sizes(d, 2, *bounds) for bounds in ((1, 3), (1, 2), (0, 2), (1, 3)))
+    return f"ops.unfold({x}, {', '.join(map(str, options))})"
 
 
 @kind(["BatchNorm", "LayerNorm", "GroupNorm", "InstanceNorm", "LRN"])
@@ -185,7 +182,9 @@ def normalization(d, name):
     if name == "InstanceNorm":
         layer = d.member(f"nn.InstanceNorm{rank}d(4, {epsilon})")
         scale, bias = (f"{layer}.{name}.reshape(4{', 1' * rank})" for name in ("gamma", "beta"))
-        d.twin = f"{d.member(f'nn.GroupNorm(4, 4, {epsilon}, False)')}({x}) * {scale} + {bias}"
+        axes = tuple(range(2, rank + 2))
+        spread = f"(ops.var({x}, {axes}, 0, True) + {epsilon}) ** 0.5"
+        d.twin = f"({x} - {x}.mean({axes}, True)) / {spread} * {scale} + {bias}"
     elif name == "GroupNorm":
         layer = d.member(f"nn.GroupNorm({d.of(1, 2, 4)}, 4, {epsilon}, {d.flag()})")
     else:
@@ -209,3 +208,12 @@ def recurrent(d, name):
     )
     x = d.input([batch, 2, 3] if first else [2, batch, 3])
     return f"{layer}({x}, None, {d.input([batch], 'int32', 1, 3) if d.flag() else None})"
+
+
+@kind(["same", "valid"])
+def deconvolution_with_a_spare_pad_list(d, mode):
+    """A mode other than "pad" should work its padding out, whatever the list says."""
+    options = f"3, '{mode}', pad_list={d.several(4, 0, 2)}, stride=2"
+    side = 4 if mode == "same" else 3
+    operands = d.input([d.length(), 2, side, side]), d.input([2, 2, 3, 3])
+    return f"ops.Conv2DTranspose(2, {options})({', '.join(operands)}, (x0.shape[0], 2, 8, 8))"

@@ -14,6 +14,7 @@ from splitv_onnx.converters._mindir.tensors import (
     INT64,
     Index,
     Tensor,
+    UnsupportedError,
 )
 
 Box: TypeAlias = dict[int, tuple[Index, Index]]
@@ -22,6 +23,8 @@ Box: TypeAlias = dict[int, tuple[Index, Index]]
 @rule("TensorScatterUpdate")
 def _assign(g: Builder, x: Tensor, grid: Tensor, updates: Tensor) -> Tensor:
     box = _box_of_grid(g, grid) if grid.data is None else _box_of_array(grid.data)
+    if box is None and grid.data is not None and g.release.startswith("2.0."):
+        _check_saved_whole(x, grid.data.reshape(-1, grid.data.shape[-1]))
     if box is None:
         return g.op("ScatterND", x, g.cast(grid, INT64), updates)
     sides = [g.dims([stop])[0] if start == 0 else None for start, stop in box.values()]
@@ -30,6 +33,14 @@ def _assign(g: Builder, x: Tensor, grid: Tensor, updates: Tensor) -> Tensor:
         lengths = [scalars.subtract(g, stop, start) for start, stop in box.values()]
         updates = layout.reshape(g, updates, (*lengths, *g.lengths(x)[len(box) :]))
     return indexing.with_box(g, x, partial, updates)
+
+
+def _check_saved_whole(x: Tensor, rows: Any) -> None:
+    limits = [dim if isinstance(dim, int) else np.inf for dim in x.shape[: rows.shape[1]]]
+    if len(np.unique(rows, axis=0)) < len(rows) or (np.abs(rows) >= limits).any():
+        raise UnsupportedError(
+            "an assignment whose positions MindSpore 2.0 saved wrongly: save the net with a newer one"
+        )
 
 
 def _box_of_array(grid: Any) -> Box | None:

@@ -210,7 +210,7 @@ def _columns(
 
 @rule("Im2ColExt")
 def _flat_columns(g: Builder, x: Tensor, *sizes: Sizes) -> Tensor:
-    return windows.batched(g, x, 2, lambda y: layout.flatten(g, _columns(g, y, *sizes), 1, 2))
+    return layout.flatten(g, _columns(g, x, *sizes), 1, 2)
 
 
 @rule("ExtractImagePatches")

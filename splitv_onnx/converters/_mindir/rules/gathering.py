@@ -24,7 +24,7 @@ def _positions(g: Builder, indices: Tensor) -> Tensor:
     return indices if indices.dtype == INT32 else g.cast(indices, INT64)
 
 
-@rule("Gather SparseGatherV2")
+@rule("Gather")
 def _gather(g: Builder, x: Tensor, indices: Tensor, axis: Index, batch_dims: int = 0) -> Tensor:
     along, shared = known(axis, "an axis") % x.rank, batch_dims + indices.rank * (batch_dims < 0)
     if not shared:

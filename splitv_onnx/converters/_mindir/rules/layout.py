@@ -16,7 +16,7 @@ from splitv_onnx.converters._mindir.tensors import (
 )
 
 
-@rule("Reshape View ReshapeView")
+@rule("Reshape")
 def reshape(g: Builder, x: Tensor, shape: Tensor | Sequence[Index]) -> Tensor:
     lengths = [item for length in g.items(shape) for item in g.items(length)]
     if 0 in lengths:  # ONNX would read it as "as it was".

@@ -11,7 +11,10 @@ from splitv_onnx.converters._mindir.rules.table import rule
 from splitv_onnx.converters._mindir.tensors import Tensor
 
 
-@rule("MatMul BatchMatMul MatMulExt BatchMatMulExt Mm", ignoring="transpose_x1 transpose_x2")
+@rule(
+    "MatMul BatchMatMul MatMulExt BatchMatMulExt Mm",
+    ignoring="adj_x1 adj_x2 transpose_x1 transpose_x2",
+)
 def _product(
     g: Builder, a: Tensor, b: Tensor, transpose_a: bool = False, transpose_b: bool = False
 ) -> Tensor:

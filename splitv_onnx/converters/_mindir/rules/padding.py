@@ -72,7 +72,7 @@ def _mirror(g: Builder, x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
     return pad(g, x, _paired(g, paddings), meaning("mode", mode, modes))
 
 
-@rule("PadV3 ConstantPadND", paddings_contiguous=[True])
+@rule("PadV3 ConstantPadND", ignoring="padding_switched", paddings_contiguous=[True])
 def _from_last_axis(
     g: Builder,
     x: Tensor,

@@ -178,20 +178,20 @@ def _part(g: Builder, items: Sequence[Any], *bounds: Index) -> Sequence[Any]:
     return items[slice(*(known(bound, "a slice of a list") for bound in bounds))]
 
 
-for _name, _operation in {
-    "Add": add,
-    "Sub": subtract,
-    "Mul": multiply,
-    "Div": _binary(operator.truediv, "Div", FLOAT),
-    "FloorDiv": floor_divide,
-    "Mod": modulo,
-    "Pow": _binary(operator.pow, "Pow"),
-    "Lt": _ordering(operator.lt, "Less"),
-    "Le": _ordering(operator.le, "LessOrEqual"),
-    "Gt": _ordering(operator.gt, "Greater"),
-    "Ge": _ordering(operator.ge, "GreaterOrEqual"),
+for _names, _operation in {
+    "ScalarAdd": add,
+    "ScalarSub": subtract,
+    "ScalarMul": multiply,
+    "ScalarDiv": _binary(operator.truediv, "Div", FLOAT),
+    "ScalarFloorDiv ScalarFloordiv": floor_divide,
+    "ScalarMod": modulo,
+    "ScalarPow": _binary(operator.pow, "Pow"),
+    "ScalarLt scalar_lt": _ordering(operator.lt, "Less"),
+    "ScalarLe scalar_le": _ordering(operator.le, "LessOrEqual"),
+    "ScalarGt scalar_gt": _ordering(operator.gt, "Greater"),
+    "ScalarGe scalar_ge": _ordering(operator.ge, "GreaterOrEqual"),
 }.items():
-    rule(f"Scalar{_name}")(_operation)
+    rule(_names)(_operation)
 rule("ScalarBool")(lambda g, x: g.cast(x, BOOL) if isinstance(x, Tensor) else bool(x))
 rule("ScalarUsub")(lambda g, value: multiply(g, value, -1))
 rule("Shape")(lambda g, x: g.lengths(x))
