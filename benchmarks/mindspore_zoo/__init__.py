@@ -1,0 +1,1 @@
+"""Export the models of MindSpore's zoos, beside MindSpore's own exporter."""

@@ -1,0 +1,94 @@
+"""Run `python -m benchmarks.mindspore_zoo CACHE`. docs/mindspore.md says what to install first.
+
+What MindSpore gives for a model is kept in CACHE, so a run can be stopped and continued, and a
+change to the converter costs no second compilation. The exit status is 1 if a model that MindSpore
+compiles is refused, wrong, or loses its dynamic batch.
+"""
+
+import argparse
+import collections
+import fnmatch
+import gc
+import json
+import multiprocessing
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from benchmarks.mindspore_zoo import catalogue, judging, recording
+
+ZOOS = ["mindyolo", "mindocr", "mindcv"]
+COLUMNS = ["Tried", "Run", "Compile", "Ours", "Its own"]
+COLUMNS += ["Compile, any batch", "Ours, any batch", "Its own, any batch"]
+
+
+def record_in_child(entry: catalogue.Entry, folder: Path) -> None:
+    os.chdir(folder)  # MindSpore drops files into the working folder.
+    with Path("log").open("w") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    recording.record(entry, folder)
+
+
+def record(entry: catalogue.Entry, folder: Path) -> None:
+    """Use a process for each model, since MindSpore keeps its memory and sometimes crashes."""
+    partial = folder.with_name(f"{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    (partial / judging.FACTS).write_text(json.dumps({"does not run": "MindSpore crashed"}))
+    context = multiprocessing.get_context("fork")
+    child = context.Process(target=record_in_child, args=(entry, partial), daemon=True)
+    child.start()
+    child.join()
+    partial.rename(folder)
+
+
+def report(entry: catalogue.Entry, folder: Path, convert: bool) -> list[str]:
+    """Print one model's line, and give the columns in which it counts."""
+    facts = json.loads((folder / judging.FACTS).read_text())
+    if "does not run" in facts:
+        print(f"{entry.zoo}/{entry.name}: does not run: {facts['does not run']}", flush=True)
+        return ["Tried"]
+    ours = judging.judge(folder) if convert and facts["compiles"] != "no" else ("-", "")
+    outcomes = {"Compile": facts["compiles"], "Ours": ours[0], "Its own": facts["peer"][0]}
+    line = ", ".join(f"{column.lower()} {outcome}" for column, outcome in outcomes.items())
+    print(f"{entry.zoo}/{entry.name}: {line}. {ours[1]}", flush=True)
+    working = [column for column, outcome in outcomes.items() if outcome in ("static", "dynamic")]
+    dynamic = [f"{column}, any batch" for column in working if outcomes[column] == "dynamic"]
+    return ["Tried", "Run", *working, *dynamic]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cache", type=Path)
+    parser.add_argument("--zoos", nargs="+", choices=ZOOS, default=ZOOS)
+    parser.add_argument("--models", nargs="+", default=["*"], help="names, or patterns with *")
+    parser.add_argument("--yolo-configs", type=Path, help="the configs folder of mindyolo")
+    half = parser.add_mutually_exclusive_group()
+    half.add_argument("--record-only", action="store_true", help="convert nothing")
+    half.add_argument("--cached-only", action="store_true", help="compile nothing")
+    options = parser.parse_args()
+    entries = catalogue.entries(
+        options.zoos, options.yolo_configs and options.yolo_configs.resolve()
+    )
+    gc.freeze()  # MindSpore collects garbage before every compilation.
+    counts = collections.defaultdict(collections.Counter)
+    for entry in entries:
+        folder = options.cache.resolve() / entry.zoo / entry.name
+        if not any(fnmatch.fnmatch(entry.name, pattern) for pattern in options.models):
+            continue
+        if not folder.exists() and not options.cached_only:
+            record(entry, folder)
+        if folder.exists():
+            counts[entry.zoo].update(report(entry, folder, not options.record_only))
+    total = sum(counts.values(), collections.Counter())
+    print(f"\n| Zoo | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 1)}|")
+    for zoo, count in (*counts.items(), ("All", total)):
+        print(f"| {zoo} | {' | '.join(str(count[column]) for column in COLUMNS)} |")
+    is_short = any(total[f"Ours{end}"] < total[f"Compile{end}"] for end in ("", ", any batch"))
+    return int(not total["Compile"] or (is_short and not options.record_only))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

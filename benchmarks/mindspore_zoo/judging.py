@@ -1,0 +1,66 @@
+"""The quick half: convert a compiled model, and compare it with MindSpore's recorded outputs."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import splitv_onnx as sv
+
+BATCHES = (2, 3)
+FACTS, EXPECTED, COMPILED = "facts.json", "expected.npz", "net.mindir"
+# The error allowed is a share of how much an output varies with the image, plus a far smaller one of
+# its magnitude. With random weights, the first is often a thousandth of the second.
+OF_VARIATION, OF_MAGNITUDE = 1e-3, 1e-5
+
+
+def images(batch: int, size: tuple[int, int]) -> np.ndarray:
+    return np.random.default_rng(batch).standard_normal((batch, 3, *size), np.float32)
+
+
+def brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:400]
+
+
+def _fault(session: Any, batch: int, size: tuple[int, int], folder: Path) -> str:
+    with np.load(folder / EXPECTED) as recorded:
+        expected = [recorded[name] for name in recorded if name.startswith(f"{batch}_")]
+    try:
+        actual = session.run(None, {session.get_inputs()[0].name: images(batch, size)})
+    except Exception as error:
+        return brief(error)
+    if [y.shape for y in actual] != [y.shape for y in expected]:
+        return f"at batch {batch}, the shapes are {[y.shape for y in actual]}"
+    for index, (got, want) in enumerate(zip(actual, expected, strict=True)):
+        exact = np.atleast_1d(want).astype(float)
+        error, scale = np.abs(got - exact).max(), np.abs(exact).max()
+        if not error <= OF_VARIATION * np.ptp(exact, axis=0).max() + OF_MAGNITUDE * scale:
+            return f"at batch {batch}, output {index} is off by {error:.2g} in {scale:.2g}"
+    return ""
+
+
+def verdict(model: onnx.ModelProto, size: tuple[int, int], folder: Path) -> tuple[str, str]:
+    """Give "dynamic", "static" or "wrong", and the reason for anything less than the first."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    for batch, outcome in zip(BATCHES, ("wrong", "static"), strict=True):
+        if fault := _fault(session, batch, size, folder):
+            return outcome, fault
+    return "dynamic", ""
+
+
+def judge(folder: Path) -> tuple[str, str]:
+    facts = json.loads((folder / FACTS).read_text())
+    try:
+        model = sv.converters.mindspore.from_mindir(folder / COMPILED, verify=False)
+    except sv.SplitVError as error:
+        return "refused", brief(error)
+    outcome, reason = verdict(model, facts["size"], folder)
+    declared = model.graph.input[0].type.tensor_type.shape.dim[0]
+    if outcome == "static":  # It is a fault only if the model claims to take any batch.
+        return ("static", "") if declared.HasField("dim_value") else ("wrong", reason)
+    return outcome, reason
