@@ -1,11 +1,13 @@
 """What each row of the deploying page's table stands for: models, their inputs, and numpy's answers."""
 
 import dataclasses
+import functools
 import itertools
 
 import numpy as np
 import onnx
 from graphs import noise, parse
+from rewrites import STYLES, batched
 from runtimes import recommenders
 
 import splitv_onnx as sv
@@ -59,11 +61,20 @@ def _recommender(build, batch, is_fused=False):
     source, meaning = build(batch)
     feeds = [recommenders.inputs(n) for n in ((1, 5) if batch == "batch" else (batch,))]
     expected = [[y.astype(np.float32) for y in meaning(**given)] for given in feeds]
-    optimized = sv.optimize(source, "custom" if is_fused else "portable")
-    assert len(optimized.graph.node) < len(source.graph.node)
-    assert bool(optimized.functions) == is_fused
-    for model in [sv.convert(optimized, "portable")] if is_fused else [source, optimized]:
+    models = [] if is_fused else [source, sv.optimize(source, "portable")]
+    # Each style of batching runs, whichever the costs would choose.
+    for style in STYLES[:1] if is_fused else STYLES:
+        model, report = batched(source, style, "custom" if is_fused else "portable")
+        assert (report.fired["batch"] > 0, bool(model.functions)) == (True, is_fused)
+        models.append(sv.convert(model, "portable"))
+    for model in models:
         yield Trial(model, feeds, expected, atol=1e-4)
+
+
+def _deepfms(batch):
+    for has_equal_tables in (False, True):  # Their ids are checked in different ways.
+        build = functools.partial(recommenders.deepfm, has_equal_tables=has_equal_tables)
+        yield from _recommender(build, batch)
 
 
 def _unfused():
@@ -100,8 +111,8 @@ ROWS = {
     "`x.chunk(3)` on a dynamic axis": lambda: _sequence(
         "n", f"{_LENGTH} m = Add(n, two) s = Div(m, three)", {7: [3, 6], 12: [4, 8]}
     ),
-    "DeepFM with float ids, static batch": lambda: _recommender(recommenders.deepfm, 4),
-    "DeepFM with float ids, dynamic batch": lambda: _recommender(recommenders.deepfm, "batch"),
+    "DeepFM with float ids, static batch": lambda: _deepfms(4),
+    "DeepFM with float ids, dynamic batch": lambda: _deepfms("batch"),
     "A Dense layer for each field, static batch": lambda: _recommender(recommenders.towers, 4),
     "A Dense layer for each field, dynamic batch": lambda: _recommender(
         recommenders.towers, "batch"

@@ -3,18 +3,18 @@
 import numpy as np
 from graphs import noise, parse
 
-ROWS = [5, 9, 7, 11, 6, 8]
-DENSE = 3
+FIELDS, DENSE = 24, 3
+FEWEST_ROWS = 5
 
 
 def inputs(batch):
     """Ids and dense values in one float input."""
-    ids = np.random.default_rng(batch).integers(ROWS, size=(batch, len(ROWS)))
+    ids = np.random.default_rng(batch).integers(FEWEST_ROWS, size=(batch, FIELDS))
     return {"x": np.concatenate([ids, noise(batch, DENSE)], 1, dtype=np.float32)}
 
 
 def _model(batch, nodes, weights):
-    header = f"g (float[{batch}, {len(ROWS) + DENSE}] x) => (float[{batch}, 1] y)"
+    header = f"g (float[{batch}, {FIELDS + DENSE}] x) => (float[{batch}, 1] y)"
     return parse(f"{header} {{ {' '.join(nodes)} }}", 13, 7, **weights)
 
 
@@ -22,14 +22,15 @@ def _names(prefix, count):
     return ", ".join(f"{prefix}{k}" for k in range(count))
 
 
-def deepfm(batch):
+def deepfm(batch, has_equal_tables=False):
     """A Slice, a Cast and two Gathers for each field, as from PyTorch."""
-    count, width = len(ROWS), 4
+    count, width = FIELDS, 4
     w = {"one": [1], "half": np.float32(0.5), "two": [2]}
     w |= {f"edge{k}": [k] for k in range(count + DENSE + 1)}
     nodes = [f"column{k} = Slice(x, edge{k}, edge{k + 1}, one)" for k in range(count + DENSE)]
-    for k, rows in enumerate(ROWS):
-        w |= {f"table{k}": noise(rows, width) / 2, f"linear{k}": noise(rows, 1)}
+    for k in range(count):
+        rows = FEWEST_ROWS + (0 if has_equal_tables else k % 7)
+        w |= {f"table{k}": noise(rows, width, seed=k) / 4, f"linear{k}": noise(rows, 1, seed=k)}
         nodes.append(f"id{k} = Cast <to = 7> (column{k})")
         nodes.append(f"e{k} = Gather(table{k}, id{k}) l{k} = Gather(linear{k}, id{k})")
     w |= {"hidden": noise(count * width + DENSE, 8) / 4, "bias": noise(8), "top": noise(8, 1)}
@@ -56,7 +57,7 @@ def deepfm(batch):
 
 def towers(batch):
     """A split, and a Dense layer for each field, as from Keras."""
-    sizes = [1, 2, 1, 2, 2, 1]
+    sizes = [1, 2, 1, 2, 2, 1] * 3
     count, width = len(sizes), 4
     w = {"sizes": sizes, "top": noise(count * width, 1) / 4}
     nodes = [f"{_names('piece', count)} = Split <axis = 1> (x, sizes)"]

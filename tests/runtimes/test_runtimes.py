@@ -44,17 +44,18 @@ def assert_runs(runtime, trial):
 
 def test_the_table_has_a_row_for_each_case():
     assert list(TABLE) == list(cases.ROWS)
-    assert {cell for row in TABLE.values() for cell in row.values()} == {"Yes", "No"}
 
 
 @pytest.mark.parametrize("row", TABLE)
 def test_cell(runtime, row):
+    refusals = []
     for trial in trials(row):
-        if TABLE[row][runtime.name] == "Yes":
+        try:
             assert_runs(runtime, trial)
-        else:
-            with pytest.raises(Refused):
-                runtime.run(trial.model, trial.feeds)
+        except Refused as refusal:
+            refusals.append(str(refusal))
+    outcome = "Yes" if not refusals else "No" if len(refusals) == len(trials(row)) else "Some"
+    assert outcome == TABLE[row][runtime.name], refusals
 
 
 @functools.cache
