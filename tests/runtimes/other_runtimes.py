@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import onnx
 
 NAMES = ["opencv4", "opencv5", "openvino", "tract", "tract_fixed", "web"]
+PATIENCE = 90
 HERE = Path(__file__).parent
 
 
@@ -38,6 +40,10 @@ class Runtime:
         }
         self._process = self._process or self._start()
         print(json.dumps(job), file=self._process.stdin, flush=True)
+        if not select.select([self._process.stdout], [], [], PATIENCE)[0]:
+            self._process.kill()
+            self.close()
+            raise TimeoutError(f"{self.name} gave no answer in {PATIENCE} s")
         line = self._process.stdout.readline()
         if not line:
             self.close()

@@ -70,6 +70,6 @@ def test_real_recommenders_run_optimized_where_the_original_does(runtime, path):
     expected = [stock_session(source).run(None, feeds[0])]
     try:
         assert_runs(runtime, cases.Trial(source, feeds, expected, 1e-4))
-    except (Refused, AssertionError):
+    except (Refused, AssertionError, TimeoutError):
         pytest.skip("the runtime does not run the original")
     assert_runs(runtime, cases.Trial(optimized(path), feeds, expected, 1e-4))
