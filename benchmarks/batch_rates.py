@@ -30,6 +30,7 @@ from splitv_onnx.targets.emitting import Target
 BATCHES = (1, 16, 128, 1024)
 _PULL = 0.2
 """How firmly a rate that the timings say little about stays where it is."""
+_PULL_OF_PACE = 0.5
 
 
 def variants(source: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
@@ -77,16 +78,18 @@ def fit(rows: list[tuple[str, Counter[str], float]]) -> tuple[dict[str, float], 
         [[(work | {"a call": 1}).get(kind, 0) for kind in old] for _, work, _ in rows]
     )
     shares = amounts * list(old.values()) / np.array([[taken] for *_, taken in rows])
-    logs = np.zeros(len(old))
-    for _ in range(200):  # Gauss-Newton on logarithms, which keeps every rate positive.
-        parts = shares * np.exp(logs)
-        totals = parts.sum(axis=1)
-        slopes = np.vstack([parts / totals[:, None], _PULL * np.eye(len(old))])
-        errors = np.concatenate([np.log(totals), _PULL * logs])
-        logs -= 0.3 * np.linalg.lstsq(slopes, errors, rcond=None)[0]
-    factors = np.exp(logs)
-    rates = {kind: rate * factor for (kind, rate), factor in zip(old.items(), factors, strict=True)}
-    return rates, shares @ factors
+    # The machine's pace drifts, but is one for the graphs that took turns.
+    names = list(dict.fromkeys(name for name, *_ in rows))
+    turns = np.eye(len(names))[[names.index(name) for name, *_ in rows]]
+    pulls = np.array([_PULL] * len(old) + [_PULL_OF_PACE] * len(names))
+    logs = np.zeros(len(pulls))
+    for _ in range(60):  # Gauss-Newton on logarithms, which keeps every rate positive.
+        parts = shares * np.exp(logs[: len(old)])
+        ratios = parts.sum(axis=1) * np.exp(turns @ logs[len(old) :])
+        slopes = np.hstack([parts / parts.sum(axis=1, keepdims=True), turns])
+        errors = np.concatenate([np.log(ratios), pulls * logs])
+        logs -= 0.3 * np.linalg.lstsq(np.vstack([slopes, np.diag(pulls)]), errors, rcond=None)[0]
+    return {kind: old[kind] * np.exp(log) for kind, log in zip(old, logs, strict=False)}, ratios
 
 
 def report(seconds: float) -> None:

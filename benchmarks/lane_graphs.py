@@ -31,7 +31,7 @@ def lanes(
         "back": np.array([stack or 0]),
         "last": np.array([-1]),
     }
-    arrays["first"] = np.array([0])
+    arrays |= {"first": np.array([0]), "half": np.array([width // 2])}
     for name, dims in weights.items():
         for k in numbers:
             # Tables that differ in length need the general range check.
@@ -58,6 +58,7 @@ def families() -> Iterator[tuple[str, onnx.ModelProto]]:
         (24, 8, 32),
         (24, 32, 32),
         (3, 128, 96),
+        (3, 256, 256),
     ]:
         step = "h# = Gemm(p#, w#, b#) r# = Relu(h#)"
         weights = {"w": (depth, width), "b": (width,)}
@@ -74,6 +75,7 @@ def families() -> Iterator[tuple[str, onnx.ModelProto]]:
     for count, width in [(200, 4), (30, 16)]:
         step = "h# = MatMul(p#, w#) r# = Mul(h#, p@)"
         yield f"{count} bilinear pairs of {width}", lanes(count, width, step, {"w": (width, width)})
+    yield "16 halves", lanes(16, 8, "r# = Slice(p#, first, half, last)", {})
     yield "60 inner products", lanes(60, 8, "h# = Mul(p#, p@) r# = ReduceSum(h#, last)", {})
     yield "16 softmaxes", lanes(16, 12, "h# = Mul(p#, w#) r# = Softmax(h#)", {"w": (12,)})
     yield "4 experts", lanes(4, 16, "h# = Gemm(x, w#) r# = Relu(h#)", {"w": (64, 32)})

@@ -28,7 +28,7 @@ def cost_of(nodes: Iterable[ir.Node], view: View) -> Cost:
 def as_step(node: ir.Node, view: View) -> Term | Cut | None:
     """Give None for a node whose shapes are not proven."""
     piece, split = view.piece(node.outputs[0]), view.context.split(node)
-    is_data_only = split or has_trait(node, Trait.RESHAPES) or is_op(node, "Slice")
+    is_data_only = split or node.domain or has_trait(node, Trait.RESHAPES) or is_op(node, "Slice")
     values = [value for value in node.inputs[: 1 if is_data_only else None] if value]
     if not values or not all(map(view.is_plain, (*values, node.outputs[0]))):
         return None

@@ -14,23 +14,28 @@ from splitv_onnx.domain import bodies
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import node_label
-from splitv_onnx.passes.batching import fused, ops, rivals, sinks, writing
+from splitv_onnx.passes.batching import (
+    describing,
+    fused_layers,
+    fused_lookups,
+    ops,
+    rivals,
+    sinks,
+    writing,
+)
 from splitv_onnx.passes.batching.choosing import Chooser, Trial
 from splitv_onnx.passes.batching.costs import Cost
 from splitv_onnx.passes.batching.existing import cost_of
 from splitv_onnx.passes.batching.joining import FEWEST_STACKED
-from splitv_onnx.passes.batching.lanes import Group, Style
-from splitv_onnx.passes.batching.regions import Reader, Region, components, find_regions
+from splitv_onnx.passes.batching.lanes import Style
+from splitv_onnx.passes.batching.regions import Reader, Region, find_regions
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.base import Decline, Plan, Rule
 from splitv_onnx.passes.rules.context import Context
-from splitv_onnx.passes.rules.slices import spelling_of
 from splitv_onnx.targets.emitting import Target
 
 _OLDEST_OPSET = 9
 _NOISE = 0.02
-_FEWEST_LANES_TO_MENTION = 3
-_MOST_CHAINS_TO_MENTION = 4
 
 
 class _Survey:
@@ -66,13 +71,16 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     survey: _Survey = context.memo[node.graph]
     choices: list[tuple[Reader, ...]] = [()]
     if context.target is Target.CUSTOM and context.opset(node) >= bodies.OLDEST_OPSET:
-        choices = [(fused.read_lookup, fused.read_layer), (fused.read_lookup,)]
+        choices = [
+            (fused_lookups.read_lookup, fused_layers.read_layer),
+            (fused_lookups.read_lookup,),
+        ]
     # Both searches come before any edit, which would leave the view out of date.
     regions = [region for fusers in choices if (region := survey.region(node, fusers))]
     if not regions or survey.tried.issuperset(regions):
         return None
     survey.tried.update(regions)
-    if not any(map(fused.has_layers, regions[0].groups)):
+    if not any(map(fused_layers.has_layers, regions[0].groups)):
         del regions[1:]
     choosers = [
         Chooser(r, survey.view, survey.slack(r)) for r in regions if _has_lanes(r, survey.view)
@@ -91,7 +99,8 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
         return max(
             paying, key=lambda plan: float(((plan.trial.old - plan.trial.new) / whole).sum())
         )
-    _explain(regions[-1], choosers, survey.view)
+    if reason := describing.why_not(regions[-1], survey.view):
+        raise Decline(reason)
     return None
 
 
@@ -115,38 +124,6 @@ def _pieces(values: Sequence[ir.Value], view: View) -> int:
     return max(Counter(piece.whole for piece in pieces).values(), default=0)
 
 
-def _explain(region: Region, choosers: Sequence[Chooser], view: View) -> None:
-    if choosers and any(len(group.steps) >= _FEWEST_LANES_TO_MENTION for group in region.groups):
-        runs = view.dims.numbers(view.dims[region.sinks[0].value])
-        where = "at these shapes" if runs[0] == runs[-1] else "at every batch size; try --shape"
-        raise Decline(f"{_describe(region.groups, view)} would not be faster as one {where}")
-    for reason, count in region.stops.most_common(1):
-        if count >= _FEWEST_LANES_TO_MENTION:
-            raise Decline(f"{count:,} lanes stop at {reason}")
-
-
-def _describe(groups: Sequence[Group], view: View) -> str:
-    links = [
-        (group, reader)
-        for group in groups
-        for reader in group.readers
-        if isinstance(reader, Group) and reader in groups
-        if len(reader.steps) == len(group.steps)
-    ]
-    lanes = Counter[str]()
-    for chain in components(groups, links):
-        start = view.source(chain[0].first.operands[0])
-        nodes = [fused.cast_before(chain[0].first, view)]
-        nodes += [node for group in chain for node in reversed(group.first.nodes)]
-        names = [*{spelling_of(node.outputs[0]): None for node in nodes if node}]
-        lanes[", ".join([spelling_of(start)] * bool(view.piece(start)) + names)] += len(
-            chain[0].steps
-        )
-    parts = [f"{count:,} lanes of {names}" for names, count in lanes.most_common()]
-    more = len(parts) - _MOST_CHAINS_TO_MENTION
-    return "; ".join(parts[:_MOST_CHAINS_TO_MENTION] + [f"{more} more kinds"] * (more > 0))
-
-
 @dataclasses.dataclass
 class _Batch(Plan):
     region: Region
@@ -156,7 +133,10 @@ class _Batch(Plan):
     def __post_init__(self) -> None:
         self._groups = [group for group in self.region.groups if group in self.trial.styles]
         sink = self.region.sinks[0]
-        lanes = _describe(self._groups, self.view) or f"{len(sink.inputs):,} parts moved at once"
+        lanes = (
+            describing.describe(self._groups, self.view)
+            or f"{len(sink.inputs):,} parts moved at once"
+        )
         self._description = f"{lanes}, into '{node_label(sink.nodes[0])}'"
 
     def apply(self, editor: Editor) -> None:

@@ -1,0 +1,103 @@
+"""Under the target `custom`, layers of any shapes are one SplitMatMul."""
+
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from splitv_onnx.domain import split_matmul
+from splitv_onnx.domain.split_matmul_body import Activation
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.builder import Builder
+from splitv_onnx.graph.internals import use_count
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.passes.batching import products
+from splitv_onnx.passes.batching.dims import core
+from splitv_onnx.passes.batching.fusing import along_last_axis, is_readable, side_by_side
+from splitv_onnx.passes.batching.lanes import Group, Place, Step
+from splitv_onnx.passes.batching.packing import Packer
+from splitv_onnx.passes.batching.viewing import View
+from splitv_onnx.passes.rules.base import Decline
+from splitv_onnx.passes.rules.weights import read_linear
+
+_ACTIVATIONS = {
+    ("Relu", None): Activation.RELU,
+    ("Sigmoid", None): Activation.SIGMOID,
+    ("Tanh", None): Activation.TANH,
+    ("LeakyRelu", None): Activation.LEAKY_RELU,
+    ("Gelu", None): Activation.GELU,
+    ("Gelu", "none"): Activation.GELU,
+    ("Gelu", "tanh"): Activation.GELU_TANH,
+}
+
+
+def read_layer(value: ir.Value, view: View) -> Step | None:
+    """Read a small MatMul or Gemm with its bias and its activation."""
+    node = value.producer()
+    if facts.dtype_of(value) != ir.DataType.FLOAT or node is None:
+        return None
+    activation, nodes, node = _activation(node, view)
+    if node and is_readable(node, view, "Add"):
+        below = [view.private_source(each) for each in node.inputs]
+        nodes, node = [*nodes, node], next((n for n in below if is_op(n, "Gemm", "MatMul")), None)
+    plain = node and is_readable(node, view, "Gemm", "MatMul") and products.read(node, view)
+    stored = facts.stored_tensor(plain.operands[1]) if plain else None
+    if not node or not plain or stored is None or len(stored.shape) != 2:
+        return None
+    depth, width = stored.shape.numpy()[:: -1 if plain.detail else 1]
+    if not split_matmul.pays([(depth, width)] * 2):
+        return None
+    try:
+        linear = read_linear(node)
+    except Decline:
+        return None
+    rows = core(view.dims[plain.value][:-1])
+    # The Add that the layer takes for its bias must be the one on the way down, if any.
+    if linear.nodes[1:] != [each for each in nodes if each.op_type == "Add"]:
+        return None
+    alpha = nodes[0].attributes.get_float("alpha", 0.01) if nodes else 0.01
+    form = (rows, activation, alpha)
+    return Step(
+        value, (*nodes, node), (linear.input,), _write_layers, form, (linear, form), None, True
+    )
+
+
+def _activation(node: ir.Node, view: View) -> tuple[Activation, list[ir.Node], ir.Node | None]:
+    """Give the activation that the node ends, its nodes, and the node before them."""
+    if is_readable(node, view, *(op_type for op_type, _ in _ACTIVATIONS)):
+        known = _ACTIVATIONS.get((node.op_type, node.attributes.get_string("approximate")))
+        return (
+            known or Activation.NONE,
+            [node],
+            view.private_source(node.inputs[0]) if known else None,
+        )
+    for data, gate in (node.inputs, node.inputs[::-1]) if is_readable(node, view, "Mul") else ():
+        sigmoid = gate and gate.producer()
+        is_gated = sigmoid and is_op(sigmoid, "Sigmoid") and sigmoid is view.private_source(gate)
+        if data and sigmoid and is_gated and sigmoid.inputs[0] is data:
+            is_private = use_count(data) == 2 and not data.is_graph_output()
+            if is_private and data.producer() in view.nodes:
+                return Activation.SILU, [node, sigmoid], data.producer()
+    return Activation.NONE, [], node
+
+
+def _write_layers(p: Packer, group: Group) -> Mapping[ir.Value, Place]:
+    rows, activation, alpha = group.first.detail[1]
+    data, starts = side_by_side(p, group.operand(0), rows)
+    linears = [step.detail[0] for step in group.steps]
+    layers = [
+        split_matmul.Layer(start, linear.matrix, linear.bias)
+        for start, linear in zip(starts, linears, strict=True)
+    ]
+
+    def write(b: Builder, data: ir.Value) -> ir.Value:
+        return split_matmul.write(b, data, layers, activation, alpha)
+
+    sizes = tuple(linear.matrix.shape for linear in linears)
+    widths = {step.value: width for step, (_, width) in zip(group.steps, sizes, strict=True)}
+    shape = (*data.shape[:-1], sum(widths.values()))
+    term = p.program.op("SplitMatMul", [data], shape, write=write, sizes=sizes)
+    return along_last_axis(term, widths)
+
+
+def has_layers(group: Group) -> bool:
+    return group.first.write is _write_layers
