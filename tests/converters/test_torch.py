@@ -1,5 +1,7 @@
 """`split_v` eagerly, under autograd and under torch.export, and its export to ONNX."""
 
+import warnings
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -214,7 +216,9 @@ def test_refusals_name_their_cause(module, inputs, error, message):
     ],
 )
 def test_chunks_of_a_dynamic_axis_leave_no_sequence(cut, target):
-    model = export(Apply(cut), numbers(2, 7), dynamic_shapes=FREE, target=target)
+    # Few lengths give split(3) three pieces, and the exporter may warn that it tried no other.
+    with warnings.catch_warnings(action="ignore", category=sv.SplitVWarning):
+        model = export(Apply(cut), numbers(2, 7), dynamic_shapes=FREE, target=target)
     assert not any("Sequence" in op_type for op_type in op_types(model))
     for length in (7, 8, 9, 11):
         x = numbers(3, length)
