@@ -16,17 +16,18 @@ from splitv_onnx.checking.user_inputs import Shapes
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos, validation
 from splitv_onnx.graph import ir_versions
-from splitv_onnx.graph.facts import shape_of
+from splitv_onnx.graph.facts import shape_of, stored_tensor
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import all_nodes, user_functions
 from splitv_onnx.limits import MAX_VERIFIED_NESTED_CALLS
 from splitv_onnx.repair import survey
 from splitv_onnx.runtime import installed, sessions
 from splitv_onnx.runtime.running import Feeds
-from splitv_onnx.splits.record import Fault
+from splitv_onnx.splits.record import Fault, Spelling
 
 RUNS_AS_WRITTEN = {survey.TWINS, "missing-function", "run-time-rest", "stale-shape"}
 """Faults with which a model still runs, at least on some inputs."""
+_KNOWN_TO_CHECK_SIZES = (1, 32)
 
 
 class AnalysedModel:
@@ -88,6 +89,14 @@ class AnalysedModel:
         except ModelError as error:
             return str(error)
         return None
+
+    @functools.cached_property
+    def may_crash_when_short(self) -> bool:
+        """Older onnxruntimes crash on a Split whose computed sizes come out negative."""
+        splits = (split.node for split, _ in self.found if split.spelling is Spelling.SPLIT)
+        sizes = (value for node in splits for value in node.inputs[1:] if value is not None)
+        is_computed = any(stored_tensor(value) is None for value in sizes)
+        return is_computed and installed.version() < _KNOWN_TO_CHECK_SIZES
 
     def exact_session(self, with_library: bool) -> Any:
         """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""

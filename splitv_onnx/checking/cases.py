@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from splitv_onnx.checking import values
+from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.comparison import arrays_in, holds_floats
 from splitv_onnx.checking.effort import BUDGET, Effort
 from splitv_onnx.checking.tracing import InputShapes
@@ -30,17 +31,14 @@ EMPTY, NO_NUMBERS, UNMOVED = "empty", "all NaN or infinite", "one constant"
 class Cases:
     """`chosen` keeps to what the user gave. `free` makes up everything, and may be the same."""
 
-    def __init__(
-        self, chosen: Trials, free: Trials, telling: Collection[str], has_unwatched_cuts: bool
-    ) -> None:
-        """`telling` names the outputs that should vary with the inputs."""
-        self._chosen, self._free, self._telling = chosen, free, telling
+    def __init__(self, chosen: Trials, free: Trials, source: AnalysedModel) -> None:
+        self._chosen, self._free, self._source = chosen, free, source
         first = chosen.first()
         self.trials = [first if chosen is not free else lengthened(free, first)]
         self.lacks_second_shape, self.pinned = False, free.maker.lengths.pinned
         if free.maker.lengths.is_dynamic or chosen is free:
             with contextlib.suppress(ModelError, UsageError):
-                self._add_shapes(has_unwatched_cuts)
+                self._add_shapes()
         if chosen.maker.makes_any:
             self._add_values()
             self._look_further()
@@ -51,10 +49,11 @@ class Cases:
 
     def blind_spots(self) -> dict[str, str]:
         """Name the outputs that showed nothing in any trial, each with how it looked."""
-        looks = {n: look_of([trial.outputs[n] for trial in self.trials]) for n in self._telling}
+        names = self._source.telling_outputs
+        looks = {name: look_of([trial.outputs[name] for trial in self.trials]) for name in names}
         return {name: look for name, look in looks.items() if look}
 
-    def _add_shapes(self, has_unwatched_cuts: bool) -> None:
+    def _add_shapes(self) -> None:
         free, base, lengths = self._free, self.trials[0], self._free.maker.lengths
         if not lengths.is_dynamic:
             return
@@ -68,8 +67,9 @@ class Cases:
         far = (shapes for shapes in ladder if shapes != base.shapes)
         others = self._running(itertools.chain(near, far), base)
         self.trials += itertools.islice((t for t in others if t.shortfall <= base.shortfall), 1)
-        for trial in self._running(lengths.with_ones(base.shapes), base):
-            trial.may_fail = has_unwatched_cuts
+        ones = () if self._source.may_crash_when_short else lengths.with_ones(base.shapes)
+        for trial in self._running(ones, base):
+            trial.may_fail = self._source.pieces.has_unwatched
             self.trials.append(trial)
             if not trial.shortfall and _work(free.maker.effort, base) > BUDGET:
                 break

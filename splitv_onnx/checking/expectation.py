@@ -49,6 +49,8 @@ class Expectation:
             if not result.found:
                 raise
             self._cases = self._choose(session, inputs, shapes, result)
+        if result.may_crash_when_short:
+            self._cases.trials = [trial for trial in self._cases.trials if not trial.may_fail]
         if source.is_random:  # Failed attempts have used up draws.
             session = source.exact_session(with_library=True)
             for trial in self._cases.trials:
@@ -122,7 +124,7 @@ class Expectation:
         )
         if inputs or shapes:  # They are one point; a dynamic model has to hold at others too.
             free = Trials(session, source.feed_maker(None, None, *others), pieces.shortfall)
-        return cases.Cases(chosen, free, source.telling_outputs, pieces.has_unwatched)
+        return cases.Cases(chosen, free, source)
 
     def _difference(
         self,
