@@ -6,8 +6,10 @@ Build the models first: `python -m models`. The peers' results are kept in model
 import argparse
 import dataclasses
 import json
+import multiprocessing
 import sys
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.optimizer import measuring, peers, subjects, tables
@@ -29,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--batches", nargs="+", type=int, default=BATCHES, metavar="N")
-    parser.add_argument("--seconds", type=float, default=1.5, help="of timing for each case")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of timing for each case")
     parser.add_argument("--skip", metavar="RULE", action="append", default=[], help="for optimize")
     parser.add_argument("--json", type=Path, help="also write every figure here")
     return parser
@@ -45,12 +47,14 @@ def main() -> int:
     warnings.simplefilter("ignore", SplitVWarning)
     skipped = [f"--skip={rule}" for rule in options.skip]
     results = []
-    for subject in chosen:
-        results.append(measuring.measure(subject, options.contenders, options.seconds, skipped))
-        so_far = (f"{name} {tables.speeds(results[-1], name)}" for name in options.contenders)
-        print(f"{subject.name}: {'; '.join(so_far)}", file=sys.stderr)
-        if options.json:
-            options.json.write_text(json.dumps(list(map(dataclasses.asdict, results)), indent=1))
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        for subject in chosen:
+            result = measuring.measure(subject, options.contenders, options.seconds, skipped, pool)
+            results.append(result)
+            so_far = (f"{name} {tables.speeds(result, name)}" for name in options.contenders)
+            print(f"{subject.name}: {'; '.join(so_far)}", file=sys.stderr)
+            if options.json:
+                options.json.write_text(json.dumps([dataclasses.asdict(r) for r in results]))
     for group in dict.fromkeys(result.group for result in results):
         members = [result for result in results if result.group == group]
         cases = dict.fromkeys(" / ".join(member.cases) for member in members)

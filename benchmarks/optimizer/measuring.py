@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import io
+import itertools
 import tempfile
 import time
 from collections.abc import Collection, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 import numpy as np
@@ -44,30 +46,33 @@ class Result:
 
 
 def measure(
-    subject: Subject, contenders: Collection[str], seconds: float, options: Sequence[str]
+    subject: Subject,
+    contenders: Collection[str],
+    seconds: float,
+    options: Sequence[str],
+    pool: Executor,
 ) -> Result:
+    """`pool` optimizes for each case. It is idle while anything is timed."""
     result = Result(subject.group, subject.name)
+    cases = {case: make_feeds() for case, make_feeds in subject.cases.items()}
+    wanted = {CUSTOM if name == TWO_THREADS else name for name in contenders}
+    targets = [target for target in (STANDARD, CUSTOM) if target in wanted]
     with tempfile.TemporaryDirectory() as folder:
-
-        def ours(name: str, *words: str) -> Path:
-            return _optimized(subject.path, Path(folder, f"{name}.onnx"), [*words, *options])
-
         for_all = {ORIGINAL: subject.path, ITSELF: subject.path}
         if NO_SHAPE in contenders:
-            start = time.perf_counter()
-            for_all[NO_SHAPE] = ours(NO_SHAPE, "--target", STANDARD)
+            start, words = time.perf_counter(), ["--target", STANDARD, *options]
+            for_all[NO_SHAPE] = _optimized(subject.path, Path(folder, "any.onnx"), words)
             result.command_seconds = time.perf_counter() - start
-        for case, make_feeds in subject.cases.items():
-            feeds = make_feeds()
-            models = for_all | {
-                peer: peers.result(peer, subject.path, feeds)
-                for peer in peers.NAMES
-                if peer in contenders
-            }
-            for target in (STANDARD, CUSTOM):
-                if target in contenders or (target == CUSTOM and TWO_THREADS in contenders):
-                    shapes = peers.shape_options(feeds)
-                    models[target] = ours(target, "--target", target, "--no-verify", *shapes)
+        jobs = {}
+        for (case, feeds), target in itertools.product(cases.items(), targets):
+            words = ["--target", target, "--no-verify", *peers.shape_options(feeds), *options]
+            output = Path(folder, f"{case} {target}.onnx")
+            jobs[case, target] = pool.submit(_optimized, subject.path, output, words)
+        ours = {key: job.result() for key, job in jobs.items()}
+        for case, feeds in cases.items():
+            models = for_all | {target: ours[case, target] for target in targets}
+            for peer in (peer for peer in peers.NAMES if peer in contenders):
+                models[peer] = peers.result(peer, subject.path, feeds)
             result.cases[case] = _compared(models, feeds, seconds, threads=1)
             if TWO_THREADS in contenders:
                 pair = {ORIGINAL: subject.path, CUSTOM: models[CUSTOM]}
