@@ -52,9 +52,9 @@ def separate(vocabularies: Sequence[int], batch: int) -> Feeds:
 
 
 def with_history(vocabularies: Sequence[int], batch: int) -> Feeds:
-    """As `separate`, and the latest values of the first two fields."""
-    latest = _ids(vocabularies[:2], batch, HISTORY)
-    return separate(vocabularies, batch) | {f"H{k}": ids for k, ids in enumerate(latest)}
+    """One input for each sparse field, and the latest values of the first two."""
+    sparse = {f"C{k}": ids for k, ids in enumerate(_ids(vocabularies, batch))}
+    return sparse | {f"H{k}": ids for k, ids in enumerate(_ids(vocabularies[:2], batch, HISTORY))}
 
 
 def fixed_bags(vocabularies: Sequence[int], batch: int) -> Feeds:

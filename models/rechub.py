@@ -30,7 +30,7 @@ ARCHITECTURES: dict[str, Callable[[list[SparseFeature], list[DenseFeature]], nn.
         sparse[2:], _history(sparse, "concat"), sparse[:2], LAYERS, {"dims": [32]}
     ),
     "DSSM": lambda sparse, dense: matching.DSSM(
-        sparse[2:] + _history(sparse, "mean") + dense, sparse[:2], LAYERS, LAYERS
+        sparse[2:] + _history(sparse, "mean"), sparse[:2], LAYERS, LAYERS
     ),
     "MMOE": lambda sparse, dense: multi_task.MMOE(
         sparse + dense, ["classification"] * 2, 8, {"dims": [32]}, [{"dims": [16]}] * 2
