@@ -25,7 +25,10 @@ def _history(sparse: list[SparseFeature], pooling: str) -> list[SequenceFeature]
 
 ARCHITECTURES: dict[str, Callable[[list[SparseFeature], list[DenseFeature]], nn.Module]] = {
     "DeepFM": lambda sparse, dense: ranking.DeepFM(sparse + dense, sparse, LAYERS),
-    "DCNv2": lambda sparse, dense: ranking.DCNv2(sparse + dense, 2, LAYERS),
+    # Its mixture of low ranks squeezes a batch of one away.
+    "DCNv2": lambda sparse, dense: ranking.DCNv2(
+        sparse + dense, 2, LAYERS, use_low_rank_mixture=False
+    ),
     "DIN": lambda sparse, dense: ranking.DIN(
         sparse[2:], _history(sparse, "concat"), sparse[:2], LAYERS, {"dims": [32]}
     ),
