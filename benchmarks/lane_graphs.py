@@ -84,6 +84,7 @@ def families() -> Iterator[tuple[str, onnx.ModelProto]]:
         heads = lanes(count, width, "r# = Identity(p#) ", {}, stack=0, rank=rank)
         yield f"{count} heads of {width}, in front", heads
     yield "40 shuffled columns", lanes(40, 1, "r# = Neg(p@) ", {})
-    yield "12 crossed heads", lanes(12, 16, "r# = Identity(p@) ", {})
+    for count, width in [(12, 16), (60, 2), (200, 1)]:
+        yield f"{count} crossed heads", lanes(count, width, "r# = Identity(p@) ", {})
     step = "c# = Less(p#, w#) r# = Where(c#, p#, v#)"
     yield "40 thresholds", lanes(40, 1, step, {"w": (1,), "v": (1,)})

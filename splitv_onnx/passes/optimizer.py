@@ -26,6 +26,7 @@ from splitv_onnx.repair import survey
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found
 from splitv_onnx.shapes import workload
+from splitv_onnx.splits.reading import resolved_sizes
 from splitv_onnx.splits.record import Parts, Spelling
 from splitv_onnx.targets import emitting
 from splitv_onnx.targets.emitting import Target
@@ -163,6 +164,8 @@ def _kept_from_kernel(
             continue
         try:
             kernel.check_fusions(split.data, split.outputs, opset)
+            if isinstance(split.axis, int) and not emitting.needs_resolving(resolved_sizes(split)):
+                kernel.check_size(split.data, split.outputs, split.axis)
         except Decline as reason:
             report.declined.append(Declined(kernel.NAME, node_label(split.node), str(reason)))
             kept.add(split.node)

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 
 import onnx_ir as ir
 
-from splitv_onnx.graph.walking import all_nodes, is_op
+from splitv_onnx.graph.walking import all_nodes, is_op, scopes
 from splitv_onnx.shapes import workload
 from splitv_onnx.splits.reading import is_split
+from splitv_onnx.splits.rows import rows_in
 from splitv_onnx.text import printable, table
 
 
@@ -16,12 +17,14 @@ class Cost:
     nodes: int
     """Constants aside."""
     splits: int
+    """A row of Slices or Gathers counts as one."""
     bytes_copied: int
 
     @classmethod
     def of(cls, model: ir.Model) -> "Cost":
         nodes = [node for node in all_nodes(model) if not is_op(node, "Constant")]
         splits = sum(is_split(node, model) for node in nodes)
+        splits += sum(1 for scope in scopes(model) for _ in rows_in(scope))
         return cls(len(nodes), splits, workload.bytes_copied(model))
 
 

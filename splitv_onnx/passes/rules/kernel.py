@@ -3,6 +3,7 @@
 onnxruntime's own rewrites know Split, and stop at an op that they do not know.
 """
 
+import math
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -10,9 +11,12 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.rules.base import Decline
+from splitv_onnx.shapes import workload
 
 NAME = "kernel"
 _LAST_ATTENTION_FUSION_OPSET = 17
+_WIDE_BYTES = 128
+_SMALL_BYTES = 2**16
 
 
 def check_fusions(data: ir.Value, pieces: Sequence[ir.Value], opset: int) -> None:
@@ -30,6 +34,18 @@ def check_fusions(data: ir.Value, pieces: Sequence[ir.Value], opset: int) -> Non
         raise Decline("onnxruntime folds it into constants")
     if opset <= _LAST_ATTENTION_FUSION_OPSET and _is_attention(pieces, source, readers):
         raise Decline("onnxruntime may fuse it into an Attention")
+
+
+def check_size(data: ir.Value, pieces: Sequence[ir.Value], axis: int) -> None:
+    """Decline a few wide pieces of a small tensor, where the call is most of the cost."""
+    shapes = [workload.typical_shape(value) or (None,) for value in (data, *pieces)]
+    numbers = [[dim for dim in shape if isinstance(dim, int)] for shape in shapes]
+    if list(map(len, numbers)) != list(map(len, shapes)):
+        return
+    size = workload.item_bytes(data)
+    is_wide = all(math.prod(shape[axis:]) * size >= _WIDE_BYTES for shape in numbers[1:])
+    if is_wide and math.prod(numbers[0]) * size < _SMALL_BYTES:
+        raise Decline("on wide pieces of so small a tensor, Split is as fast or faster")
 
 
 def _is_attention(

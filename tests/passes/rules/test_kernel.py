@@ -28,3 +28,12 @@ def test_the_kernel_stays_out_from_between_transposes():
         s=[2, 4],
     )
     assert "Transposes" in reasons(optimized(source, (2, 6), target="custom")[1], "kernel")
+
+
+def test_wide_pieces_of_a_small_tensor_stay_with_split():
+    source = graph(cut("y, z"), "y z", "float[n, 96] x", s=[32, 64])
+    chosen = [
+        set(ops(optimized(source, (2, 96), target="custom", shapes=shapes)[0]))
+        for shapes in ({"x": (8, 96)}, {"x": (1024, 96)}, {})
+    ]
+    assert chosen == [{"Split"}, {"SplitV"}, {"SplitV"}]
