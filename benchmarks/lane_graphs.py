@@ -72,7 +72,7 @@ def families() -> Iterator[tuple[str, onnx.ModelProto]]:
         step = "n# = LayerNormalization(p#, g#, c#) h# = MatMul(n#, w#) r# = Add(h#, b#)"
         weights = {"g": (depth,), "c": (depth,), "w": (depth, 32), "b": (32,)}
         yield f"{count} norms of {depth}", lanes(count, depth, step, weights, stack=-2, rank=3)
-    for count, width in [(200, 4), (30, 16)]:
+    for count, width in [(200, 4), (650, 4), (30, 16), (200, 16)]:
         step = "h# = MatMul(p#, w#) r# = Mul(h#, p@)"
         yield f"{count} bilinear pairs of {width}", lanes(count, width, step, {"w": (width, width)})
     yield "16 halves", lanes(16, 8, "r# = Slice(p#, first, half, last)", {})

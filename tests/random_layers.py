@@ -14,7 +14,7 @@ class RandomLayers:
         self.random = np.random.default_rng(seed)
         self.body, self.weights, self.count = "x_0 = Neg(x) ", {}, 0
         self.has_bags = self.random.random() < 0.2
-        units = [self.shuffle, self.convolution, self.fields, self.einsum, self.clutter]
+        units = [self.shuffle, self.convolution, self.fields, self.einsum, self.dense, self.clutter]
         for _ in range(self.random.integers(1, 5)):
             self.count += 1
             text, weights = self.pick(units)()
@@ -67,6 +67,10 @@ class RandomLayers:
     def einsum(self):
         equation = self.pick(["ncij,jk->ncik", "ncij,kj->ncik", "ncij,ki->nckj"])
         return f'x# = Einsum <equation = "{equation}"> (x@, w#)', {"w": self.noise(2, 2)}
+
+    def dense(self):
+        text = "m# = MatMul(x@, w#) a# = Add(m#, b#) g# = Sigmoid(a#) x# = Mul(a#, g#)"
+        return text, {"w": self.noise(2, 2), "b": self.noise(2)}
 
     def clutter(self):
         text = """i# = Identity(x@) n# = Shape <start = 1, end = 2> (i#) s# = Slice(i#, zero#, n#, one#)

@@ -13,7 +13,7 @@ from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.batching.dims import Dims, core
 from splitv_onnx.passes.batching.rates import NANOSECONDS
 from splitv_onnx.passes.batching.scheduling import Cut, reshape_steps, schedule
-from splitv_onnx.passes.batching.terms import CONSTANT, GIVEN, TABLE, Term
+from splitv_onnx.passes.batching.terms import ABSORBED, CONSTANT, GIVEN, TABLE, Term
 
 Cost = npt.NDArray[np.float64]
 """Nanoseconds in a small, a middling and a large run."""
@@ -22,6 +22,7 @@ Numbers = tuple[int, ...]
 
 _CACHE_BYTES = 2**19
 """A tensor beyond this size pushes its neighbours out of a core's own cache."""
+_SHARED_CACHE_BYTES = 2**23
 _VECTOR = 16
 
 
@@ -44,7 +45,10 @@ class Load(NamedTuple):
 
 
 def traffic(count: float) -> Work:
-    return {"byte": count, "far byte": count * count / (count + 2 * _CACHE_BYTES)}
+    far, distant = (
+        count * count / (count + 2 * size) for size in (_CACHE_BYTES, _SHARED_CACHE_BYTES)
+    )
+    return {"byte": count, "far byte": far, "distant byte": distant}
 
 
 def _runs(count: int, length: int, whole_bytes: float) -> Work:
@@ -60,7 +64,8 @@ def cutting(shape: Numbers, axis: int, sizes: Sequence[int], itemsize: float, ki
     for size, count in Counter(sizes).items():
         work.update(_runs(outer * count, size * inner, whole))
     # The parts are small, but too many to stay in the cache for their neighbours.
-    return {**work, "byte": whole, "far part byte": traffic(whole)["far byte"]}
+    written = traffic(whole)
+    return {**work, **written, "far part byte": written["far byte"]}
 
 
 def _concat(load: Load) -> Work:
@@ -172,6 +177,7 @@ _WORK: dict[str, Callable[[Load], Work]] = {
     **dict.fromkeys(("LayerNormalization", "Softmax", "LogSoftmax"), _normalization),
     **dict.fromkeys((GIVEN, CONSTANT, TABLE, "Identity"), lambda _: {}),
     "epilogue": lambda load: {"bias row": load.size / load.output[-1]},
+    ABSORBED: lambda load: {"packed element": load.size},
     "Concat": _concat,
     "Gather": _gather,
     "Gemm": _product,

@@ -14,6 +14,7 @@ from splitv_onnx.passes.batching.dims import core_axes
 from splitv_onnx.passes.batching.scheduling import Cut
 from splitv_onnx.passes.batching.terms import GIVEN, Term
 from splitv_onnx.passes.batching.viewing import View
+from splitv_onnx.passes.rules import gemms
 
 
 def cost_of(nodes: Iterable[ir.Node], view: View) -> Cost:
@@ -66,12 +67,17 @@ def _given(value: ir.Value, view: View) -> Term:
 
 
 def _is_fused_into_layer(node: ir.Node, view: View) -> bool:
-    """onnxruntime makes one node of a matrix product, its bias and a simple activation."""
-    if facts.rank_of(node.outputs[0]) != 2:
-        return False
-    below = [view.private_source(value) for value in node.inputs]
+    """onnxruntime makes one node of a matrix product, its bias and a simple activation.
+
+    At a higher rank that takes the rule `gemms`, which comes after this one.
+    """
+    below, is_matrix = (
+        [view.private_source(v) for v in node.inputs],
+        facts.rank_of(node.outputs[0]) == 2,
+    )
     if is_op(node, "Add"):
-        return any(is_op(each, "MatMul") for each in below)
+        products = [each for each in below if each and is_op(each, "MatMul")]
+        return any(is_matrix or gemms.bias_after(each, view.context) for each in products)
     layer = below[0] if is_op(node, "Relu", "LeakyRelu", "Sigmoid", "Tanh") else None
     return layer is not None and (
         is_op(layer, "Gemm") or (is_op(layer, "Add") and _is_fused_into_layer(layer, view))

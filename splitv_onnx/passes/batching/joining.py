@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.internals import use_count
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, sole_reader
@@ -17,11 +18,12 @@ from splitv_onnx.passes.batching.arranging import LANE, Stretch, in_order, merge
 from splitv_onnx.passes.batching.dims import Dim, Shape, core, product, static_size, with_length
 from splitv_onnx.passes.batching.lanes import Sink
 from splitv_onnx.passes.batching.packing import Packer, laid
-from splitv_onnx.passes.batching.terms import Term, Unwritable
+from splitv_onnx.passes.batching.terms import ABSORBED, Term, Unwritable
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.weights import Array
 
 FEWEST_STACKED = 6
+_CLEAR_GAIN = 0.9
 _LARGEST_REORDERED_WEIGHTS = 2**27
 
 
@@ -43,13 +45,42 @@ def join(p: Packer, sink: Sink, rewritten: Container[ir.Node]) -> Joined:
     ranks = {term: rank for rank, term in enumerate(dict.fromkeys(part.term for part in parts))}
     order = sorted(range(len(parts)), key=lambda i: (ranks[parts[i].term], parts[i].start))
     grouped = [parts[index] for index in order]
-    if len(merged(grouped)) + 1 < len(merged(parts)):
-        layers = _dense_readers(sink.value, axis, p.view)
-        if layers and not any(layer in rewritten for layer in layers):
-            edges = np.cumsum([0, *lengths]) * (static_size(shape[axis + 1 :]) or 1)
-            columns = np.concatenate([np.arange(edges[i], edges[i + 1]) for i in order])
-            return Joined(p.assembled(grouped, axis), layers, columns)
-    return Joined(p.assembled(parts, axis))
+    layers = _dense_readers(sink.value, axis, p.view)
+    if not layers or any(layer in rewritten for layer in layers):
+        return Joined(p.assembled(parts, axis))
+    if len(merged(grouped)) + 1 >= len(merged(parts)):
+        return Joined(_for_layers(p, sink, parts, layers))
+    edges = np.cumsum([0, *lengths]) * (static_size(shape[axis + 1 :]) or 1)
+    columns = np.concatenate([np.arange(edges[i], edges[i + 1]) for i in order])
+    return Joined(_for_layers(p, sink, grouped, layers), layers, columns)
+
+
+def _for_layers(p: Packer, sink: Sink, parts: list[Stretch], layers: list[ir.Node]) -> Term:
+    """Leave lanes with their rows last, if the one layer after them can read them so."""
+    assert sink.axis is not None
+    plain = p.assembled(parts, sink.axis)
+    if (len(plain.shape), sink.axis, plain.dtype) != (2, 1, ir.DataType.FLOAT):
+        return plain
+    if [sole_reader(sink.value)] != layers:
+        return plain
+    flipped = {part.term: _flipped(p, part.term) for part in parts}
+    term = p.assembled([part._replace(term=flipped[part.term]) for part in parts], 0)
+    absorbed = p.program.op(ABSORBED, [term], plain.shape, write=_transpose)
+    ratios = p.view.costs.of_program([absorbed]) / (p.view.costs.of_program([plain]) + 1)
+    return absorbed if ratios.prod() < 1 and ratios[-1] < _CLEAR_GAIN else plain
+
+
+def _flipped(p: Packer, matrix: Term) -> Term:
+    moved = matrix.inputs[0] if matrix.op == "Reshape" else matrix
+    last = len(moved.shape) - 1
+    is_undone = moved.op == "Transpose" and moved.attributes["perm"] == (last, *range(last))
+    if is_undone and moved.shape[0] == matrix.shape[0]:
+        return p.program.reshape(moved.inputs[0], matrix.shape[::-1])
+    return p.program.transpose(matrix, (1, 0))
+
+
+def _transpose(b: Builder, matrix: ir.Value) -> ir.Value:
+    return b.op("Transpose", matrix, perm=[1, 0])
 
 
 def stretches(

@@ -15,6 +15,8 @@ from splitv_onnx.passes.batching.dims import Dim, Shape, core, product, static_s
 from splitv_onnx.passes.rules.weights import Array
 
 GIVEN, CONSTANT, TABLE = "given", "constant", "table"
+ABSORBED = "absorbed"
+"""A Transpose that onnxruntime folds into the matrix product after it."""
 
 _LARGEST_SPREAD = 2**14
 """Elements up to which a constant is repeated, to lengthen the runtime's inner loop."""

@@ -8,6 +8,7 @@ from splitv_onnx.passes.rules import (
     duplicates,
     empty_pieces,
     fold,
+    gemms,
     group_matmuls,
     hoist,
     idle,
@@ -49,5 +50,6 @@ RULES = (
     split_concat.RULE,
     batch.RULE,
     group_matmuls.RULE,
+    gemms.RULE,
     unused_pieces.RULE,
 )

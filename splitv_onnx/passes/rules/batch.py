@@ -29,6 +29,7 @@ from splitv_onnx.passes.batching.existing import cost_of
 from splitv_onnx.passes.batching.joining import FEWEST_STACKED
 from splitv_onnx.passes.batching.lanes import Style
 from splitv_onnx.passes.batching.regions import Reader, Region, find_regions
+from splitv_onnx.passes.batching.terms import ABSORBED
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.base import Decline, Plan, Rule
 from splitv_onnx.passes.rules.context import Context
@@ -107,7 +108,8 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
 def _trial(chooser: Chooser, view: View) -> Trial | None:
     if view.context.variant:
         return chooser.everything(Style[str(view.context.variant).upper()])
-    chooser.rivals = rivals.rivals_of(chooser, view)
+    if not any(map(fused_layers.has_layers, chooser.region.groups)):
+        chooser.rivals = rivals.rivals_of(chooser, view)
     return chooser.best()
 
 
@@ -160,7 +162,7 @@ class _Batch(Plan):
         return (
             all(ops.keeps_bits(step) for group in self._groups for step in group.steps)
             and all(sink.axis is not None for sink in self.region.sinks)
-            and not any(joined.layers for joined in self.trial.joins)
+            and not any(each.layers or each.term.op == ABSORBED for each in self.trial.joins)
         )
 
     def description(self) -> str:

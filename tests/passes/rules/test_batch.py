@@ -155,6 +155,18 @@ def test_a_nan_stays_in_its_lane(style, target):
     assert_equivalent(source, model, {"x": x}, atol=1e-5)
 
 
+def test_lanes_with_their_rows_last_stay_so_up_to_the_next_layer():
+    body = f"""{each(41, "p#", ", ")} = Split <axis = 1, num_outputs = 41> (x)
+        {each(40, "r# = MatMul(p#, w#)")} j = Concat <axis = 1> ({each(40, "r#", ", ")}, p40)
+        y = Gemm(j, v)"""
+    weights = {f"w{k}": noise(2, 16, seed=k) for k in range(40)}
+    source = graph(body, inputs="float[n, 82] x", v=noise(642, 3), **weights)
+    model, report = batched(source, "columns")
+    assert [node.op_type for node in model.graph.node][-3:] == ["Concat", "Transpose", "Gemm"]
+    assert not report.is_exact
+    assert_equivalent(source, model, {"x": noise(1, 82)}, {"x": noise(5, 82)}, atol=1e-4)
+
+
 def test_ragged_layers_are_one_fused_node():
     model, _ = optimized(recommender(GEMM), (1, 10), (5, 10), atol=1e-5, target="custom")
     assert ops(model) == {"SplitMatMul": 1}

@@ -20,7 +20,9 @@ def test_matmuls_of_any_rank_are_grouped_up_to_a_different_activation():
 def test_groups_are_smaller_for_larger_batches():
     source = recommender(GEMM, widths=[8] * 40)
     gemms = [
-        ops(optimized(source, (2, 320), atol=1e-5, shapes={"x": (batch, 320)})[0])["Gemm"]
+        ops(optimized(source, (2, 320), atol=1e-5, shapes={"x": (batch, 320)}, skip="batch")[0])[
+            "Gemm"
+        ]
         for batch in (1, 1024)
     ]
     assert 1 < gemms[0] < gemms[1] < 40
