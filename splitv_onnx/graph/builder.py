@@ -11,6 +11,9 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.internals import disown, set_inputs
 
+INTEGER_CONSTANTS_OPSET = 9
+"""Below it, a Constant node holds only floats."""
+
 # Savers move initializers from 256 bytes up to external data, where onnxruntime cannot read sizes.
 _LARGEST_INTEGER_INITIALIZER = 31
 
@@ -101,7 +104,7 @@ class Builder:
             value = ir.val(self.name(label), const_value=tensor)
             value.dtype, value.shape = tensor.dtype, ir.Shape(tensor.shape.numpy())
             self.initializers.append(value)
-        elif self.opset < 9 and not tensor.dtype.is_floating_point():
+        elif self.opset < INTEGER_CONSTANTS_OPSET and not tensor.dtype.is_floating_point():
             doubles = self.op("Constant", value=ir.Tensor(tensor.numpy().astype(np.float64)))
             value = self.op("Cast", doubles, to=tensor.dtype, label=label)
         else:
@@ -137,6 +140,11 @@ class Builder:
         else:
             bounds = [self.integers([number]) for number in (start, end, axis)]
             self.node("Slice", [data, *bounds], [output])
+
+
+def is_ambiguous(target: Sequence[int]) -> bool:
+    """Tell whether a Reshape's -1 could stand for anything, as beside a length that may be 0."""
+    return -1 in target and target.count(-1) + target.count(0) > 1
 
 
 def _attribute(name: str, value: Any) -> ir.Attr:

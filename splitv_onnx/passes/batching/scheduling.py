@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from splitv_onnx.graph.builder import is_ambiguous
 from splitv_onnx.passes.batching.dims import Shape, core
 from splitv_onnx.passes.batching.terms import Term, Unwritable
 
@@ -75,5 +76,4 @@ def _target(old: Shape, new: Shape) -> list[int] | None:
         dim if isinstance(dim, int) else 0 if old[axis : axis + 1] == (dim,) else -1
         for axis, dim in enumerate(new)
     ]
-    # Beside a length that may be 0, a -1 could stand for anything.
-    return None if -1 in target and target.count(-1) + target.count(0) > 1 else target
+    return None if is_ambiguous(target) else target

@@ -12,6 +12,7 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.builder import INTEGER_CONSTANTS_OPSET
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.elements import OPERATIONS
 from splitv_onnx.graph.folding import Folder
@@ -22,7 +23,6 @@ from splitv_onnx.passes.rules.base import Forward, Plan, Rule
 from splitv_onnx.passes.rules.context import Context
 from splitv_onnx.passes.rules.weights import Array, ToConstants, sharing_of
 
-_INTEGER_CONSTANTS_OPSET = 9
 _MOST_BYTES = 2**22
 """Larger weights are left for the runtime to fold, so that they are never held in memory."""
 _FREE_BYTES = 512
@@ -33,7 +33,7 @@ _WIDE_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
 
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
-    if node.domain or context.opset(node) < _INTEGER_CONSTANTS_OPSET:
+    if node.domain or context.opset(node) < INTEGER_CONSTANTS_OPSET:
         return None
     if node.op_type == "If":
         return _one_branch(node)

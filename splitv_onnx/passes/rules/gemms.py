@@ -11,6 +11,7 @@ import dataclasses
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.builder import INTEGER_CONSTANTS_OPSET
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.walking import is_op, sole_reader
 from splitv_onnx.passes.rules.activations import Activation, activations_after, replay_all
@@ -21,14 +22,13 @@ from splitv_onnx.targets.emitting import Target
 NAME = "gemms"
 _WIDEST = 160
 """Beyond it the bias costs little, and onnxruntime's transformer fusions look for the MatMul."""
-_INTEGER_CONSTANTS_OPSET = 9
 
 
 def bias_after(node: ir.Node, context: Context) -> ir.Node | None:
     """Give the Add that a MatMul would be merged with, if the rule applies to it."""
     if not is_op(node, "MatMul") or NAME not in context.rule_names:
         return None
-    if context.target is Target.PORTABLE or context.opset(node) < _INTEGER_CONSTANTS_OPSET:
+    if context.target is Target.PORTABLE or context.opset(node) < INTEGER_CONSTANTS_OPSET:
         return None
     output, add = node.outputs[0], sole_reader(node.outputs[0])
     if add is None or not is_op(add, "Add"):

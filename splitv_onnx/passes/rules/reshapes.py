@@ -10,18 +10,17 @@ import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph import facts, symbols
+from splitv_onnx.graph.builder import INTEGER_CONSTANTS_OPSET, is_ambiguous
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.traits import Trait, has_trait, ops_with
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
 from splitv_onnx.passes.rules.base import Plan, Rule
 from splitv_onnx.passes.rules.context import Context
 
-_INTEGER_CONSTANTS_OPSET = 9
-
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
     data, output = node.inputs[0] if has_trait(node, Trait.RESHAPES) else None, node.outputs[0]
-    if data is None or is_unused(output) or context.opset(node) < _INTEGER_CONSTANTS_OPSET:
+    if data is None or is_unused(output) or context.opset(node) < INTEGER_CONSTANTS_OPSET:
         return None
     if _checks_size(node):
         return None
@@ -64,8 +63,7 @@ def _target(source: ir.Value, output: ir.Value) -> list[int] | None:
         return 0 if symbols.same(dim, facts.dim_of(source, axis)) else -1
 
     target = [spelled(axis, dim) for axis, dim in enumerate(shape)]
-    # Beside a length that may be 0, a -1 could stand for anything.
-    return None if -1 in target and target.count(-1) + target.count(0) > 1 else target
+    return None if is_ambiguous(target) else target
 
 
 @dataclasses.dataclass(frozen=True)

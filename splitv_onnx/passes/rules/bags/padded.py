@@ -16,7 +16,7 @@ from splitv_onnx.domain.split_gather_body import Kind
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.passes.rules.bags import writing
 from splitv_onnx.passes.rules.bags.record import Bag
-from splitv_onnx.passes.rules.bags.writing import END, cut, greatest, reduce, reshape
+from splitv_onnx.passes.rules.bags.writing import END, cut, greatest, reshape
 
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 
@@ -68,7 +68,7 @@ def _pool_few(
     steps = reshape(b, _steps(b, b.op("ReduceMax", lengths, keepdims=0)), -1, 1, 1)
     places = b.op("Where", b.op("Less", steps, lengths), b.op("Add", firsts, steps), b.integers(0))
     op_type = "ReduceMax" if bag.pooling is Kind.MAX else "ReduceSum"
-    return reduce(b, op_type, b.op("Gather", rows, places), 0)
+    return b.reduce(op_type, b.op("Gather", rows, places), [0])
 
 
 def _pool_many(
@@ -99,7 +99,7 @@ def _pool(
     is_inside = b.op("Cast", b.op("Less", column, lengths), to=_INT64)
     padded = b.op("Gather", rows, b.op("Mul", b.op("Add", firsts, column), is_inside))
     if bag.pooling is Kind.MAX:
-        return reduce(b, "ReduceMax", padded, 0)
+        return b.reduce("ReduceMax", padded, [0])
     ones = b.op("Expand", b.constant(np.ones((), bag.dtype.numpy())), b.op("Shape", steps))
     return reshape(b, b.op("MatMul", ones, b.op("Flatten", padded)), -1, bag.width)
 

@@ -16,12 +16,6 @@ END = 2**63 - 1
 REDUCTIONS = {Kind.SUM: "ReduceSum", Kind.MEAN: "ReduceMean", Kind.MAX: "ReduceMax"}
 
 
-def reduce(b: Builder, op_type: str, data: ir.Value, axis: int) -> ir.Value:
-    if b.opset < (13 if op_type == "ReduceSum" else 18):
-        return b.op(op_type, data, axes=[axis], keepdims=0)
-    return b.op(op_type, data, b.integers([axis]), keepdims=0)
-
-
 def reshape(b: Builder, data: ir.Value, *shape: int) -> ir.Value:
     return b.op("Reshape", data, b.integers(shape))
 
@@ -61,7 +55,7 @@ def fixed(b: Builder, bag: Bag, bounds: Fixed) -> ir.Value:
     if bounds.matrix is None:
         assert bounds.length is not None
         rows = reshape(b, rows, -1, bounds.length, bag.width)
-    return reduce(b, REDUCTIONS[bag.pooling], rows, 1)
+    return b.reduce(REDUCTIONS[bag.pooling], rows, [1])
 
 
 def as_columns(b: Builder, vectors: Sequence[ir.Value]) -> tuple[ir.Value, int, list[int]]:
