@@ -44,13 +44,16 @@ def record(entry: catalogue.Entry, folder: Path) -> None:
     partial.rename(folder)
 
 
-def report(entry: catalogue.Entry, folder: Path, convert: bool) -> list[str]:
+def report(entry: catalogue.Entry, folder: Path, options: argparse.Namespace) -> list[str]:
     """Print one model's line, and give the columns in which it counts."""
     facts = json.loads((folder / judging.FACTS).read_text())
     if "does not run" in facts:
         print(f"{entry.zoo}/{entry.name}: does not run: {facts['does not run']}", flush=True)
         return ["Tried"]
-    ours = judging.judge(folder) if convert and facts["compiles"] != "no" else ("-", "")
+    converts = not options.record_only and facts["compiles"] != "no"
+    ours = judging.judge(folder) if converts else ("-", "")
+    if options.discard and ours[0] == facts["compiles"]:
+        judging.discard(folder, ours[0])
     outcomes = {"Compile": facts["compiles"], "Ours": ours[0], "Its own": facts["peer"][0]}
     line = ", ".join(f"{column.lower()} {outcome}" for column, outcome in outcomes.items())
     print(f"{entry.zoo}/{entry.name}: {line}. {ours[1]}", flush=True)
@@ -65,6 +68,9 @@ def main() -> int:
     parser.add_argument("--zoos", nargs="+", choices=ZOOS, default=ZOOS)
     parser.add_argument("--models", nargs="+", default=["*"], help="names, or patterns with *")
     parser.add_argument("--yolo-configs", type=Path, help="the configs folder of mindyolo")
+    parser.add_argument(
+        "--discard", action="store_true", help="of a model that agrees, keep only that fact"
+    )
     half = parser.add_mutually_exclusive_group()
     half.add_argument("--record-only", action="store_true", help="convert nothing")
     half.add_argument("--cached-only", action="store_true", help="compile nothing")
@@ -81,13 +87,13 @@ def main() -> int:
         if not folder.exists() and not options.cached_only:
             record(entry, folder)
         if folder.exists():
-            counts[entry.zoo].update(report(entry, folder, not options.record_only))
+            counts[entry.zoo].update(report(entry, folder, options))
     total = sum(counts.values(), collections.Counter())
     print(f"\n| Zoo | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 1)}|")
     for zoo, count in (*counts.items(), ("All", total)):
         print(f"| {zoo} | {' | '.join(str(count[column]) for column in COLUMNS)} |")
     is_short = any(total[f"Ours{end}"] < total[f"Compile{end}"] for end in ("", ", any batch"))
-    return int(not total["Compile"] or (is_short and not options.record_only))
+    return int(not total["Compile"] or (is_short and options))
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def _squares(*sides: int) -> tuple[tuple[int, int], ...]:
 
 def _mindcv() -> Iterator[Entry]:
     registry = _models_of("mindcv").registry
-    sizes = _squares(64, 224, 256, 299, 331, 384, 448)
+    sizes = _squares(64, 224, 256, 160, 192, 240, 299, 331, 384, 448)
     for family in registry.list_modules():
         for name in registry.list_models(module=family):
             build = functools.partial(registry.model_entrypoint(name), pretrained=False)

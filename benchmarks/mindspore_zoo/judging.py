@@ -1,6 +1,8 @@
 """The quick half: convert a compiled model, and compare it with MindSpore's recorded outputs."""
 
 import json
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import splitv_onnx as sv
 
 BATCHES = (2, 3)
 FACTS, EXPECTED, COMPILED = "facts.json", "expected.npz", "net.mindir"
+LARGE_WEIGHTS = "*_variables"  # The folder in which MindSpore puts weights of over 1 GB.
 # The error allowed is a share of how much an output varies with the image, plus a far smaller one of
 # its magnitude. With random weights, the first is often a thousandth of the second.
 OF_VARIATION, OF_MAGNITUDE = 1e-3, 1e-5
@@ -46,7 +49,9 @@ def verdict(model: onnx.ModelProto, size: tuple[int, int], folder: Path) -> tupl
     """Give "dynamic", "static" or "wrong", and the reason for anything less than the first."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # A model may be over 2 GB.
+        onnx.save(model, path := Path(scratch, "model.onnx"), save_as_external_data=True)
+        session = onnxruntime.InferenceSession(path, options)
     for batch, outcome in zip(BATCHES, ("wrong", "static"), strict=True):
         if fault := _fault(session, batch, size, folder):
             return outcome, fault
@@ -55,6 +60,8 @@ def verdict(model: onnx.ModelProto, size: tuple[int, int], folder: Path) -> tupl
 
 def judge(folder: Path) -> tuple[str, str]:
     facts = json.loads((folder / FACTS).read_text())
+    if "ours" in facts:
+        return facts["ours"], ""
     try:
         model = sv.converters.mindspore.from_mindir(folder / COMPILED, verify=False)
     except sv.SplitVError as error:
@@ -64,3 +71,12 @@ def judge(folder: Path) -> tuple[str, str]:
     if outcome == "static":  # It is a fault only if the model claims to take any batch.
         return ("static", "") if declared.HasField("dim_value") else ("wrong", reason)
     return outcome, reason
+
+
+def discard(folder: Path, outcome: str) -> None:
+    """Keep our outcome in place of the compiled model."""
+    facts = json.loads((folder / FACTS).read_text())
+    (folder / FACTS).write_text(json.dumps(facts | {"ours": outcome}))
+    (folder / COMPILED).unlink(missing_ok=True)
+    for weights in folder.glob(LARGE_WEIGHTS):
+        shutil.rmtree(weights)

@@ -1,6 +1,7 @@
 """The slow half: have MindSpore run, compile and export one model, and keep what it gave."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def _leaves(value: Any) -> list[np.ndarray]:
 
 def _run(net: Any, entry: catalogue.Entry, folder: Path) -> tuple[int, int]:
     """Keep the eager outputs at both batch sizes, and give the size of image that the net took."""
-    errors = []
+    errors = {}
     for size in entry.sizes:
         try:
             outputs = {
@@ -32,11 +33,17 @@ def _run(net: Any, entry: catalogue.Entry, folder: Path) -> tuple[int, int]:
                 for index, leaf in enumerate(_leaves(net(ms.Tensor(judging.images(batch, size)))))
             }
         except Exception as error:
-            errors.append(error)
+            errors[size] = judging.brief(error)[:160]
         else:
             np.savez(folder / judging.EXPECTED, **outputs)
             return size
-    raise errors[0]
+    raise RuntimeError("; ".join(f"at {size}: {error}" for size, error in errors.items()))
+
+
+def _keep(compiled: Path, folder: Path) -> None:
+    shutil.move(compiled, folder / judging.COMPILED)
+    for weights in compiled.parent.glob(judging.LARGE_WEIGHTS):
+        shutil.move(weights, folder)
 
 
 def _compile(net: Any, size: tuple[int, int], folder: Path, facts: dict[str, Any]) -> None:
@@ -45,7 +52,7 @@ def _compile(net: Any, size: tuple[int, int], folder: Path, facts: dict[str, Any
         declared = [Input("x", onnx.TensorProto.FLOAT, (batch, 3, *size))]
         try:
             with _saving.saved_for_translation(call, declared) as saved:
-                (folder / judging.COMPILED).write_bytes(saved.model.SerializeToString())
+                _keep(saved.path, folder)
         except ModelError as error:
             facts[f"no {kind}"] = judging.brief(error)
         else:
