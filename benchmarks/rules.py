@@ -21,7 +21,7 @@ from splitv_onnx.passes.sweeping import Recipe, sweep
 from splitv_onnx.shapes.inference import infer
 
 RANDOM = np.random.default_rng(0)
-BUDGETS = (256, 512, 1024, 2048, 4096, 8192, 16384)
+STYLES = ("rows", "columns")
 
 
 def build(
@@ -56,16 +56,17 @@ def ratios(source: onnx.ModelProto, rule: str, choices: Sequence[Variant], secon
 
 
 def grouping(seconds: float) -> None:
-    print(f"{'group-matmuls, by budget':34}", *(f"{budget:6}" for budget in BUDGETS))
-    for (width, out), rows in itertools.product([(2, 4), (8, 8), (16, 16)], [1, 8, 64, 1024, 8192]):
+    print(f"{'group-matmuls, by style':34}", *(f"{style[:6]:>6}" for style in STYLES))
+    for (most, out), rows in itertools.product([(4, 4), (16, 8), (32, 16)], [1, 8, 64, 1024]):
         fields = range(128)
+        depths = [1 + k % most for k in fields]
         body = f"{', '.join(f'p{k}' for k in fields)} = Split <axis = 1> (x, s) "
         body += "".join(f"h{k} = Gemm(p{k}, w{k}, wb) r{k} = Relu(h{k}) " for k in fields)
         body += f"y = Concat <axis = 1> ({', '.join(f'r{k}' for k in fields)})"
-        weights = {f"w{k}": (width, out) for k in fields}
-        model = build(body, (rows, 128 * width), ["y"], s=[width] * 128, wb=(out,), **weights)
-        figures = ratios(model, "group-matmuls", BUDGETS, seconds)
-        print(f"{f'  {width}x{out} layers, {rows} rows':34}", figures, flush=True)
+        weights = {f"w{k}": (depths[k], out) for k in fields}
+        model = build(body, (rows, sum(depths)), ["y"], s=depths, wb=(out,), **weights)
+        figures = ratios(model, "group-matmuls", STYLES, seconds)
+        print(f"{f'  up to {most} by {out}, {rows} rows':34}", figures, flush=True)
 
 
 def pushed_up(

@@ -60,9 +60,10 @@ def assert_fires(rule, source, nodes, sizes):
         assert sizes_in(optimized(sv.convert(source, target), (2, 6), target=target)[0]) == sizes
 
 
-def batched(source, style="rows", target="standard"):
-    """Optimize with `batch` held to one style, whatever it costs. None leaves it the choice."""
-    model, step = files.load(source), sv.passes.OptimizePass(target)
-    step._variants = {"batch": style} if style else {}
+def batched(source, style="rows", target="standard", rule="batch"):
+    """Optimize with the rule held to one style, whatever it costs. None leaves it the choice."""
+    rivals = {"batch", "group-matmuls"} - {rule} if style else ()
+    model, step = files.load(source), sv.passes.OptimizePass(target, skip=rivals)
+    step._variants = {rule: style} if style else {}
     step(model)
     return files.to_proto(model), step.report

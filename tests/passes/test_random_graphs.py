@@ -44,7 +44,7 @@ def test_batching_keeps_the_values(seed):
     grown, style = RandomLanes(seed), (*STYLES, None)[seed % 4]
     target = ("standard", "custom", "portable", "standard", "custom")[seed % 5]
     source = grown.model()
-    model, report = batched(source, style, target)
+    model, report = batched(source, style, target, "group-matmuls" if seed % 3 == 2 else "batch")
     onnx.checker.check_model(model, full_check=True)
     oracle, sessions = stock_session(source, optimized=False), both_sessions(model)
     as_written = stock_session(sv.convert(model, "standard"), optimized=False)
@@ -60,7 +60,7 @@ def test_batching_keeps_the_values(seed):
 
 
 def test_every_rule_fires_on_the_graphs_above():
-    waiting = set(sv.passes.RULE_NAMES)
+    waiting = set(sv.passes.RULE_NAMES) - {"group-matmuls"}  # It has random graphs of its own.
     cases = [(RandomLayers, seed) for seed in range(FEWEST // 5)]
     for grow, seed in [*cases, *((RandomGraph, seed) for seed in range(FEWEST))]:
         grown = grow(seed)

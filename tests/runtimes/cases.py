@@ -67,6 +67,10 @@ def _recommender(build, batch, is_fused=False):
         model, report = batched(source, style, "custom" if is_fused else "portable")
         assert (report.fired["batch"] > 0, bool(model.functions)) == (True, is_fused)
         models.append(sv.convert(model, "portable"))
+        if build is recommenders.towers and not is_fused:
+            model, report = batched(source, style, "portable", "group-matmuls")
+            assert "group-matmuls" in report.fired
+            models.append(model)
     for model in models:
         yield Trial(model, feeds, expected, atol=1e-4)
 

@@ -31,14 +31,6 @@ _PIECE_SHARE = 0.7
 
 
 @dataclasses.dataclass(frozen=True)
-class Rival:
-    """What another rule would save on some nodes, if they were left to it."""
-
-    nodes: frozenset[ir.Node]
-    saving: Cost
-
-
-@dataclasses.dataclass(frozen=True)
 class Trial:
     styles: Styles
     results: dict[ir.Value, Term]
@@ -64,7 +56,6 @@ class Chooser:
         self._passive = _passive_nodes(owned, view)
         self.nodes = list(dict.fromkeys([*owned, *self._passive]))
         self._nothing = view.costs.of_schedule(())
-        self.rivals: Sequence[Rival] = ()
         links = [(g, r) for g in region.groups for r in g.readers if isinstance(r, Group)]
         self.chains = components(region.groups, links)
 
@@ -142,7 +133,6 @@ class Chooser:
         written = schedule(results.values())
         new = self._view.costs.of_schedule(written)
         count = sum(not isinstance(step, Term) or bool(step.inputs) for step in written)
-        new += sum(rival.saving for rival in self.rivals if not gone.isdisjoint(rival.nodes))
         return Trial(styles, results, joins, old, new, len(gone) - count, p.styled)
 
 

@@ -1,23 +1,25 @@
-"""Under the target `custom`, layers of any shapes are one SplitMatMul."""
+"""Small layers of any shapes as one step: a SplitMatMul under `custom`, or else `ragged`'s ops."""
 
 from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from splitv_onnx.domain import split_matmul
+from splitv_onnx.domain import bodies, split_matmul
 from splitv_onnx.domain.split_matmul_body import Activation
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.internals import use_count
 from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.batching import products
+from splitv_onnx.passes.batching import products, ragged
 from splitv_onnx.passes.batching.dims import core
 from splitv_onnx.passes.batching.fusing import along_last_axis, is_readable, side_by_side
 from splitv_onnx.passes.batching.lanes import Group, Place, Step
 from splitv_onnx.passes.batching.packing import Packer
+from splitv_onnx.passes.batching.terms import Term
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.base import Decline
 from splitv_onnx.passes.rules.weights import read_linear
+from splitv_onnx.targets.emitting import Target
 
 _ACTIVATIONS = {
     ("Relu", None): Activation.RELU,
@@ -44,7 +46,7 @@ def read_layer(value: ir.Value, view: View) -> Step | None:
     if not node or not plain or stored is None or len(stored.shape) != 2:
         return None
     depth, width = stored.shape.numpy()[:: -1 if plain.detail else 1]
-    if not split_matmul.pays([(depth, width)] * 2):
+    if not depth * width or not split_matmul.pays([(depth, width)] * 2):
         return None
     try:
         linear = read_linear(node)
@@ -56,9 +58,12 @@ def read_layer(value: ir.Value, view: View) -> Step | None:
         return None
     alpha = nodes[0].attributes.get_float("alpha", 0.01) if nodes else 0.01
     form = (rows, activation, alpha)
-    return Step(
-        value, (*nodes, node), (linear.input,), _write_layers, form, (linear, form), None, True
-    )
+    write = _write_kernel if has_kernels(view) else _write_standard
+    return Step(value, (*nodes, node), (linear.input,), write, form, (linear, form), None, True)
+
+
+def has_kernels(view: View) -> bool:
+    return view.context.target is Target.CUSTOM and view.opset >= bodies.OLDEST_OPSET
 
 
 def _activation(node: ir.Node, view: View) -> tuple[Activation, list[ir.Node], ir.Node | None]:
@@ -80,7 +85,7 @@ def _activation(node: ir.Node, view: View) -> tuple[Activation, list[ir.Node], i
     return Activation.NONE, [], node
 
 
-def _write_layers(p: Packer, group: Group) -> Mapping[ir.Value, Place]:
+def _write_kernel(p: Packer, group: Group) -> Mapping[ir.Value, Place]:
     rows, activation, alpha = group.first.detail[1]
     data, starts = side_by_side(p, group.operand(0), rows)
     linears = [step.detail[0] for step in group.steps]
@@ -99,5 +104,24 @@ def _write_layers(p: Packer, group: Group) -> Mapping[ir.Value, Place]:
     return along_last_axis(term, widths)
 
 
+def _write_standard(p: Packer, group: Group) -> Mapping[ir.Value, Place]:
+    data, starts = side_by_side(p, group.operand(0), group.first.detail[1][0])
+    lanes = [ragged.Lane(k, step.detail[0], starts[k]) for k, step in enumerate(group.steps)]
+    term, axis, lanes = ragged.apply_layers(p, data, lanes)
+    term, rank = _activated(p, term, group.first), len(term.shape)
+    term = p.program.transpose(term, (*range(axis), *range(axis + 1, rank), axis))
+    return along_last_axis(term, {group.steps[lane.number].value: lane.width for lane in lanes})
+
+
+def _activated(p: Packer, term: Term, step: Step) -> Term:
+    activation, node = step.detail[1][1], step.nodes[0]
+    if activation is Activation.NONE:
+        return term
+    if activation is Activation.SILU:
+        return p.program.elementwise("Mul", [term, p.program.elementwise("Sigmoid", [term])])
+    attributes = {name: attribute.value for name, attribute in node.attributes.items()}
+    return p.program.elementwise(node.op_type, [term], **attributes)
+
+
 def has_layers(group: Group) -> bool:
-    return group.first.write is _write_layers
+    return group.first.write in (_write_kernel, _write_standard)

@@ -1,5 +1,6 @@
 """Giving any list of values as one tensor, from wherever they already lie."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -39,11 +40,28 @@ class Packer:
         self._current: Group | None = None
 
     def add(self, group: Group) -> None:
-        self._current = group
+        self._current, group = group, self._as_placed(group)
         made = group.first.write(self, group)
         self._current = None
         values = [step.value for step in group.steps]
         self.placed.update(_places_in(made, values) if isinstance(made, Pack) else made)
+
+    def _as_placed(self, group: Group) -> Group:
+        """Order the lanes as their one variable operand lies, so that it need not be shuffled."""
+        variable = [
+            position
+            for position, value in enumerate(group.first.operands)
+            if facts.stored_tensor(value) is None
+        ]
+        if len(variable) != 1 or group.first.table is not None:
+            return group
+        places = {
+            s: self.placed.get(self.view.source(s.operands[variable[0]])) for s in group.steps
+        }
+        starts = {step: place.start for step, place in places.items() if place}
+        if len({place and place.origin for place in places.values()}) > 1 or not starts:
+            return group
+        return dataclasses.replace(group, steps=sorted(starts, key=starts.__getitem__))
 
     def style(self) -> Style:
         if self._current is None:

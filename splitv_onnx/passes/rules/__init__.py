@@ -9,7 +9,6 @@ from splitv_onnx.passes.rules import (
     empty_pieces,
     fold,
     gemms,
-    group_matmuls,
     hoist,
     idle,
     nested,
@@ -49,7 +48,7 @@ RULES = (
     push_up.RULE,
     split_concat.RULE,
     batch.RULE,
-    group_matmuls.RULE,
+    batch.GROUP_MATMULS,
     gemms.RULE,
     unused_pieces.RULE,
 )

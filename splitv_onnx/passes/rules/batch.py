@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.domain import bodies
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import node_label
@@ -19,7 +18,6 @@ from splitv_onnx.passes.batching import (
     fused_layers,
     fused_lookups,
     ops,
-    rivals,
     sinks,
     writing,
 )
@@ -33,7 +31,6 @@ from splitv_onnx.passes.batching.terms import ABSORBED
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.base import Decline, Plan, Rule
 from splitv_onnx.passes.rules.context import Context
-from splitv_onnx.targets.emitting import Target
 
 _OLDEST_OPSET = 9
 _NOISE = 0.02
@@ -45,44 +42,56 @@ class _Survey:
     def __init__(self, anchor: ir.Node, context: Context) -> None:
         self.view = View(anchor, context)
         self.inputs = {node: node.inputs for node in self.view.nodes}
-        self._searches: dict[tuple[Reader, ...], dict[ir.Node, Region]] = {}
         self.tried: set[Region] = set()
         self._slack: Cost | None = None
+        # Both searches come before any edit, which would leave the view out of date.
+        lookups, layers = _fusers(self.view)
+        self._found = find_regions(self.view, lookups + layers)
+        plain = find_regions(self.view, lookups) if any(map(_has_layers, self._found)) else []
+        self._by_sink = [
+            {sink.nodes[0]: region for region in regions for sink in region.sinks}
+            for regions in (self._found, plain)
+        ]
 
     def slack(self, region: Region) -> Cost:
         """Share out what a model may lose at one batch size, for a gain at another."""
         if self._slack is None:
-            regions = dict.fromkeys(next(iter(self._searches.values())).values())
-            steps = sum(len(group.steps) for each in regions for group in each.groups)
+            steps = sum(len(group.steps) for each in self._found for group in each.groups)
             self._slack = cost_of(self.view.nodes, self.view) * _NOISE / max(steps, 1)
         return self._slack * sum(len(group.steps) for group in region.groups)
 
-    def region(self, sink: ir.Node, fusers: tuple[Reader, ...]) -> Region | None:
-        if fusers not in self._searches:
-            regions = find_regions(self.view, fusers)
-            self._searches[fusers] = {s.nodes[0]: r for r in regions for s in r.sinks}
-        return self._searches[fusers].get(sink)
+    def regions(self, sink: ir.Node) -> list[Region]:
+        """Give the sink's region, and if that joins unlike layers, the one that does not."""
+        regions = [found[sink] for found in self._by_sink if sink in found]
+        return regions if regions and _has_layers(regions[0]) else regions[:1]
 
 
-def _find(node: ir.Node, context: Context) -> Plan | None:
+def _fusers(view: View) -> tuple[list[Reader], list[Reader]]:
+    """Give the readers of lookups of any widths, and those of layers of any shapes."""
+    if fused_layers.has_kernels(view):
+        return [fused_lookups.read_lookup], [fused_layers.read_layer]
+    return [], [fused_layers.read_layer] if GROUP_MATMULS.name in view.context.rule_names else []
+
+
+def _has_layers(region: Region) -> bool:
+    return any(map(fused_layers.has_layers, region.groups))
+
+
+def _find_layers(node: ir.Node, context: Context) -> Plan | None:
+    """Stand in for `batch` where that is skipped."""
+    return None if RULE.name in context.rule_names else _find(node, context, needs_layers=True)
+
+
+def _find(node: ir.Node, context: Context, needs_layers: bool = False) -> Plan | None:
     if not sinks.may_be_sink(node) or context.opset(node) < _OLDEST_OPSET:
         return None
     if node.graph not in context.memo:
         context.memo[node.graph] = _Survey(node, context)
     survey: _Survey = context.memo[node.graph]
-    choices: list[tuple[Reader, ...]] = [()]
-    if context.target is Target.CUSTOM and context.opset(node) >= bodies.OLDEST_OPSET:
-        choices = [
-            (fused_lookups.read_lookup, fused_layers.read_layer),
-            (fused_lookups.read_lookup,),
-        ]
-    # Both searches come before any edit, which would leave the view out of date.
-    regions = [region for fusers in choices if (region := survey.region(node, fusers))]
+    regions = [r for r in survey.regions(node) if _has_layers(r) or not needs_layers]
     if not regions or survey.tried.issuperset(regions):
         return None
     survey.tried.update(regions)
-    if not any(map(fused_layers.has_layers, regions[0].groups)):
-        del regions[1:]
     choosers = [
         Chooser(r, survey.view, survey.slack(r)) for r in regions if _has_lanes(r, survey.view)
     ]
@@ -108,8 +117,6 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
 def _trial(chooser: Chooser, view: View) -> Trial | None:
     if view.context.variant:
         return chooser.everything(Style[str(view.context.variant).upper()])
-    if not any(map(fused_layers.has_layers, chooser.region.groups)):
-        chooser.rivals = rivals.rivals_of(chooser, view)
     return chooser.best()
 
 
@@ -177,3 +184,5 @@ RULE = Rule(
     can_lose=True,
     variants=tuple(style.name.lower() for style in Style),
 )
+GROUP_MATMULS = dataclasses.replace(RULE, name="group-matmuls", find=_find_layers)
+"""The part of `batch` that joins small layers of any shapes. Either can be skipped without the other."""
