@@ -28,7 +28,15 @@ def brief(error: Exception) -> str:
     return " ".join(str(error).split())[:400]
 
 
-def _fault(session: Any, batch: int, size: tuple[int, int], folder: Path) -> str:
+def _error(got: np.ndarray, exact: np.ndarray, is_ranked: bool) -> float:
+    """Where a TopK ranks boxes, those whose scores differ by rounding alone may change places."""
+    if not is_ranked or exact.ndim != 3:
+        return np.abs(got - exact).max()
+    nearby = [np.abs(np.roll(got, shift, 1) - exact).max(2) for shift in range(-2, 3)]
+    return np.min(nearby, axis=0).max()
+
+
+def _fault(session: Any, batch: int, size: tuple[int, int], folder: Path, is_ranked: bool) -> str:
     with np.load(folder / EXPECTED) as recorded:
         expected = [recorded[name] for name in recorded if name.startswith(f"{batch}_")]
     try:
@@ -39,7 +47,7 @@ def _fault(session: Any, batch: int, size: tuple[int, int], folder: Path) -> str
         return f"at batch {batch}, the shapes are {[y.shape for y in actual]}"
     for index, (got, want) in enumerate(zip(actual, expected, strict=True)):
         exact = np.atleast_1d(want).astype(float)
-        error, scale = np.abs(got - exact).max(), np.abs(exact).max()
+        error, scale = _error(got, exact, is_ranked), np.abs(exact).max()
         if not error <= OF_VARIATION * np.ptp(exact, axis=0).max() + OF_MAGNITUDE * scale:
             return f"at batch {batch}, output {index} is off by {error:.2g} in {scale:.2g}"
     return ""
@@ -52,8 +60,9 @@ def verdict(model: onnx.ModelProto, size: tuple[int, int], folder: Path) -> tupl
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # A model may be over 2 GB.
         onnx.save(model, path := Path(scratch, "model.onnx"), save_as_external_data=True)
         session = onnxruntime.InferenceSession(path, options)
+    is_ranked = any(node.op_type == "TopK" for node in model.graph.node)
     for batch, outcome in zip(BATCHES, ("wrong", "static"), strict=True):
-        if fault := _fault(session, batch, size, folder):
+        if fault := _fault(session, batch, size, folder, is_ranked):
             return outcome, fault
     return "dynamic", ""
 
