@@ -93,7 +93,9 @@ def _find(node: ir.Node, context: Context, needs_layers: bool = False) -> Plan |
         return None
     survey.tried.update(regions)
     choosers = [
-        Chooser(r, survey.view, survey.slack(r)) for r in regions if _has_lanes(r, survey.view)
+        Chooser(r, survey.view, survey.slack(r))
+        for r in regions
+        if r.groups or _has_loose_lanes(r, survey.view)
     ]
     if any(survey.inputs[each] != each.inputs for c in choosers for each in c.nodes):
         return None  # A neighbour was rewritten. The next turn will see this region anew.
@@ -117,11 +119,13 @@ def _find(node: ir.Node, context: Context, needs_layers: bool = False) -> Plan |
 def _trial(chooser: Chooser, view: View) -> Trial | None:
     if view.context.variant:
         return chooser.everything(Style[str(view.context.variant).upper()])
-    return chooser.best()
+    best = chooser.best()
+    # With every group left out, a sum would only be spelled anew, and lose the runtime's fusions.
+    return best if best and (best.styles or _has_loose_lanes(chooser.region, view)) else None
 
 
-def _has_lanes(region: Region, view: View) -> bool:
-    return bool(region.groups) or any(
+def _has_loose_lanes(region: Region, view: View) -> bool:
+    return any(
         _pieces(sink.inputs, view) > 1
         or sum(view.source(value) is not value for value in sink.inputs) >= FEWEST_STACKED
         for sink in region.sinks
