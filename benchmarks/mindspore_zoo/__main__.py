@@ -20,7 +20,8 @@ from benchmarks.mindspore_zoo import catalogue, judging, recording
 
 ZOOS = ["mindyolo", "mindocr", "mindcv"]
 COLUMNS = ["Tried", "Run", "Compile", "Ours", "Its own"]
-COLUMNS += ["Compile, any batch", "Ours, any batch", "Its own, any batch"]
+COLUMNS += ["Compile, any batch", "Ours, any batch", "Its own, any batch", "Too slow"]
+TIMED_OUT = "timed out"
 
 
 def record_in_child(entry: catalogue.Entry, folder: Path) -> None:
@@ -31,22 +32,29 @@ def record_in_child(entry: catalogue.Entry, folder: Path) -> None:
     recording.record(entry, folder)
 
 
-def record(entry: catalogue.Entry, folder: Path) -> None:
-    """Use a process for each model, since MindSpore keeps its memory and sometimes crashes."""
+def record(entry: catalogue.Entry, folder: Path, minutes: float) -> None:
+    """Use a process for each model, since MindSpore keeps its memory, and may crash or hang."""
     partial = folder.with_name(f"{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    (partial / judging.FACTS).write_text(json.dumps({"does not run": "MindSpore crashed"}))
+    (partial / judging.FACTS).write_text(json.dumps({"does not run": "it crashed"}))
     context = multiprocessing.get_context("fork")
     child = context.Process(target=record_in_child, args=(entry, partial), daemon=True)
     child.start()
-    child.join()
+    child.join(minutes * 60)
+    if child.is_alive():
+        child.kill()
+        child.join()
+        (partial / TIMED_OUT).touch()
     partial.rename(folder)
 
 
 def report(entry: catalogue.Entry, folder: Path, options: argparse.Namespace) -> list[str]:
     """Print one model's line, and give the columns in which it counts."""
     facts = json.loads((folder / judging.FACTS).read_text())
+    if (folder / TIMED_OUT).exists() and facts.get("compiles", "no") == "no":
+        print(f"{entry.zoo}/{entry.name}: MindSpore took too long.", flush=True)
+        return ["Tried", "Too slow"]
     if "does not run" in facts:
         print(f"{entry.zoo}/{entry.name}: does not run: {facts['does not run']}", flush=True)
         return ["Tried"]
@@ -71,6 +79,7 @@ def main() -> int:
     parser.add_argument(
         "--discard", action="store_true", help="of a model that agrees, keep only that fact"
     )
+    parser.add_argument("--minutes", type=float, default=15, help="MindSpore's time for a model")
     half = parser.add_mutually_exclusive_group()
     half.add_argument("--record-only", action="store_true", help="convert nothing")
     half.add_argument("--cached-only", action="store_true", help="compile nothing")
@@ -85,7 +94,7 @@ def main() -> int:
         if not any(fnmatch.fnmatch(entry.name, pattern) for pattern in options.models):
             continue
         if not folder.exists() and not options.cached_only:
-            record(entry, folder)
+            record(entry, folder, options.minutes)
         if folder.exists():
             counts[entry.zoo].update(report(entry, folder, options))
     total = sum(counts.values(), collections.Counter())
@@ -93,7 +102,7 @@ def main() -> int:
     for zoo, count in (*counts.items(), ("All", total)):
         print(f"| {zoo} | {' | '.join(str(count[column]) for column in COLUMNS)} |")
     is_short = any(total[f"Ours{end}"] < total[f"Compile{end}"] for end in ("", ", any batch"))
-    return int(not total["Compile"] or (is_short and options))
+    return int(not total["Compile"] or (is_short and not options.record_only))
 
 
 if __name__ == "__main__":
