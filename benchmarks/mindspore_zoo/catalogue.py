@@ -20,6 +20,8 @@ import numpy as np
 _SMALL = (
     r"atto|xx_?s|nano|200mf|\dn$|-[nt]$|tiny|_ti|mobilenetv3|vgg7|small|_s|_0|[ab]0|t224|_b_|s$"
 )
+# With weights of the usual size, HRNet overflows its float16, and rounding decides Visformer's attention.
+_HALVED = ("hrnet", "visformer")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +48,9 @@ def _squares(*sides: int) -> tuple[tuple[int, int], ...]:
 
 
 def _mindcv() -> Iterator[Entry]:
-    registry = _models_of("mindcv").registry
+    models = _models_of("mindcv")
+    models.rexnet.ReXNetV1._initialize_weights = lambda _: None  # It fails on MindSpore 2.10.
+    registry = models.registry
     sizes = _squares(64, 224, 256, 160, 192, 240, 299, 331, 384, 448)
     for family in registry.list_modules():
         for name in registry.list_models(module=family):
@@ -111,6 +115,7 @@ def entries(zoos: list[str], yolo_configs: Path | None) -> list[Entry]:
 def with_random_weights(entry: Entry) -> Any:
     """A zoo starts some scales at zero, which would hide whole branches from the comparison."""
     net, random = entry.build().set_train(False), np.random.default_rng(0)
+    gain = 2 if entry.family in _HALVED else 4
     for name, weight in net.parameters_and_names():
         if weight.dtype != ms.float32 or not (weight.requires_grad or "moving_" in name):
             continue
@@ -118,7 +123,7 @@ def with_random_weights(entry: Entry) -> Any:
         if re.search("gamma|variance", name):
             values = 1 + values / 2
         elif weight.ndim > 1:
-            values = values * 4 / math.sqrt(math.prod(weight.shape[1:]))
+            values = values * gain / math.sqrt(math.prod(weight.shape[1:]))
         else:
             values = values / 10
         weight.set_data(ms.Tensor(np.asarray(values, np.float32)))
