@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import mindspore as ms
 import numpy as np
@@ -15,24 +14,12 @@ from splitv_onnx.converters._inputs import Input
 from splitv_onnx.converters.mindspore import _arguments, _saving
 from splitv_onnx.errors import ModelError
 
-_VALID = 2  # MindSpore's number for no padding.
-
 
 def _leaves(value: Any) -> list[np.ndarray]:
     if isinstance(value, dict | tuple | list):
         items = value.values() if isinstance(value, dict) else value
         return [leaf for item in items for leaf in _leaves(item)]
     return [] if value is None else [np.asarray(ms.Tensor(value).asnumpy())]
-
-
-def _unfolded(cell: Any, x: Any) -> Any:
-    """`nn.Unfold` has no CPU kernel, so numpy stands in, with TensorFlow's order of channels."""
-    op = cell.extract_image_patches
-    if op.padding != _VALID or max(op.rates) > 1:
-        raise NotImplementedError("nn.Unfold with padding or dilation")
-    windows = np.lib.stride_tricks.sliding_window_view(x.asnumpy(), op.ksizes, (2, 3))
-    patches = windows[:, :, :: op.strides[0], :: op.strides[1]].transpose(0, 4, 5, 1, 2, 3)
-    return ms.Tensor(patches.reshape(len(patches), -1, *patches.shape[4:]))
 
 
 def _run(net: Any, entry: catalogue.Entry, folder: Path) -> tuple[int, int]:
@@ -92,8 +79,7 @@ def record(entry: catalogue.Entry, folder: Path) -> None:
     facts: dict[str, Any] = {"compiles": "no", "peer": ["refused", "it crashed"]}
     try:
         net = catalogue.with_random_weights(entry)
-        with mock.patch.object(ms.nn.Unfold, "construct", _unfolded):
-            facts["size"] = size = _run(net, entry, folder)
+        facts["size"] = size = _run(net, entry, folder)
     except Exception as error:
         facts = {"does not run": judging.brief(error)}
     else:
