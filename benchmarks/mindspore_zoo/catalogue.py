@@ -20,8 +20,8 @@ import numpy as np
 _SMALL = (
     r"atto|xx_?s|nano|200mf|\dn$|-[nt]$|tiny|_ti|mobilenetv3|vgg7|small|_s|_0|[ab]0|t224|_b_|s$"
 )
-# With weights of the usual size, HRNet overflows its float16, and rounding decides Visformer's attention.
-_HALVED = ("hrnet", "visformer")
+# With weights of the usual size, these overflow float16, or grow until rounding decides the result.
+_HALVED = r"hrnet|visformer|repmlp_[dl]256|efficientnet_v2_x?l|resnest2\d\d"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +115,7 @@ def entries(zoos: list[str], yolo_configs: Path | None) -> list[Entry]:
 def with_random_weights(entry: Entry) -> Any:
     """A zoo starts some scales at zero, which would hide whole branches from the comparison."""
     net, random = entry.build().set_train(False), np.random.default_rng(0)
-    gain = 2 if entry.family in _HALVED else 4
+    gain = 2 if re.match(_HALVED, entry.name) else 4
     for name, weight in net.parameters_and_names():
         if weight.dtype != ms.float32 or not (weight.requires_grad or "moving_" in name):
             continue
