@@ -89,7 +89,8 @@ def _mindocr() -> Iterator[Entry]:
 
     sizes = ((64, 64), (32, 100), (32, 128), (64, 256), (32, 320), (48, 320), (48, 160))
     for family in models.list_modules():
-        if family not in ("rec_abinet", "kie_layoutxlm"):  # The second needs a download.
+        # The last two take more than an image, and LayoutXLM needs a download.
+        if family not in ("rec_abinet", "rec_robustscanner", "kie_layoutxlm"):
             for name in models.list_models(module=family):
                 yield Entry("mindocr", family, name, functools.partial(build, name), sizes)
 
