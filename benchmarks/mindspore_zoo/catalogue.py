@@ -85,7 +85,11 @@ def _mindocr() -> Iterator[Entry]:
 
     def build(name: str) -> Any:
         with mock.patch.object(models.base_model, "build_backbone", without_download):
-            return models.model_entrypoint(name)(pretrained=False)
+            net = models.model_entrypoint(name)(pretrained=False)
+        # These decoders are unrolled, TableMaster's 500 times.
+        if name.startswith(("master", "rare", "table_master")):
+            net.head.batch_max_length = net.head.max_text_length = 3
+        return net
 
     sizes = ((64, 64), (32, 100), (32, 128), (64, 256), (32, 320), (48, 320), (48, 160))
     for family in models.list_modules():
