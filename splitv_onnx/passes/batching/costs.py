@@ -144,6 +144,9 @@ def _product(load: Load) -> Work:
     work["product row"] = rows * padded / _VECTOR
     is_packed = load.are_constant[1] and len(right) == 2
     work["weight" if is_packed or rows == count else "packed element"] = count * depth * padded
+    if "sliced" in load.attributes:
+        copied = math.prod(load.inputs[load.attributes["sliced"]])
+        work |= {"node": 2, "slice node": 1, **traffic((load.size + copied) * load.dtype.itemsize)}
     return work | ({"bias row": rows} if len(load.inputs) > 2 else {})
 
 

@@ -34,6 +34,8 @@ class Packer:
         """A group that is absent stays as it is."""
         self.view, self.dims, self.program = view, view.dims, Program(view.opset)
         self.is_portable = view.context.target is Target.PORTABLE
+        self.can_copy_lengths = view.opset >= _ALLOWZERO_OPSET and not self.is_portable
+        """Whether a Reshape may take another tensor's lengths at run time, zeros included."""
         self.placed: dict[ir.Value, Place] = {}
         self.styled: set[Group] = set()
         """The groups for which the style made a difference."""
@@ -159,7 +161,7 @@ class Packer:
     def _may_differ(self, values: list[ir.Value], axis: int) -> bool:
         """Tell whether only the sink held these lengths equal, and a Reshape can check them now."""
         lengths = {symbols.identity(facts.dim_of(value, axis)) for value in values}
-        return len(lengths) > 1 and self.view.opset >= _ALLOWZERO_OPSET and not self.is_portable
+        return len(lengths) > 1 and self.can_copy_lengths
 
     def _collect(self, places: list[Place], lane: Shape, order: Order | None) -> Pack:
         by_origin: defaultdict[Hashable, dict[Place, None]] = defaultdict(dict)

@@ -8,13 +8,11 @@ from splitv_onnx.passes.batching import elementwise
 from splitv_onnx.passes.batching.arranging import LANE, Pack, arranged, in_order, shape_in
 from splitv_onnx.passes.batching.dims import Dim, Shape, core, product
 from splitv_onnx.passes.batching.lanes import Group, Step, Style
+from splitv_onnx.passes.batching.multiplying import matmul
 from splitv_onnx.passes.batching.packing import Packer
-from splitv_onnx.passes.batching.terms import Term, Unwritable
+from splitv_onnx.passes.batching.terms import Term
 from splitv_onnx.passes.batching.viewing import View
 from splitv_onnx.passes.rules.weights import sharing_of
-
-_HIGHEST_PORTABLE_RANK = 4
-"""Beyond it, OpenCV 4 multiplies wrongly, and OpenCV 5 crashes."""
 
 
 def read(node: ir.Node, view: View) -> Step | None:
@@ -45,7 +43,7 @@ def _write_pairs(p: Packer, group: Group) -> Pack:
         padding = (1,) * (len(result) - len(shape))
         terms.append(p.program.reshape(pack.term, (pack.count, *padding, *shape)))
     count = len(group.steps) if any(term.shape[0] != 1 for term in terms) else 1
-    term = _matmul(p, terms, (count, *result))
+    term = matmul(p, terms[0], terms[1], (count, *result))
     return Pack(p.program.reshape(term, (count, *core(result))), in_order(len(core(result)), 0))
 
 
@@ -118,14 +116,8 @@ def _multiply(p: Packer, inputs: list[ir.Value], weights: Term, rows: Shape) -> 
     flat = (product(rows),) if sum(not isinstance(dim, int) for dim in rows) < 2 else rows
     term = program.reshape(p.pack(inputs, (LANE, *row_axes, *inner)).term, (count, *flat, depth))
     weights = program.reshape(weights, (count, *(1,) * (len(flat) - 1), depth, width))
-    term = _matmul(p, [term, weights], (count, *flat, width))
+    term = matmul(p, term, weights, (count, *flat, width))
     return finished(term, (LANE, *row_axes, *outer), count)
-
-
-def _matmul(p: Packer, operands: list[Term], shape: Shape) -> Term:
-    if p.is_portable and len(shape) > _HIGHEST_PORTABLE_RANK:
-        raise Unwritable
-    return p.program.op("MatMul", operands, shape)
 
 
 def _axis(rows: Shape, length: Dim) -> tuple[int, ...]:
@@ -134,4 +126,4 @@ def _axis(rows: Shape, length: Dim) -> tuple[int, ...]:
 
 def _by_matrix(p: Packer, data: Term, rows: Shape, matrix: Term) -> Term:
     data = p.program.reshape(data, (*(rows or (1,)), matrix.shape[0]))
-    return _matmul(p, [data, matrix], (*data.shape[:-1], matrix.shape[1]))
+    return matmul(p, data, matrix, (*data.shape[:-1], matrix.shape[1]))

@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from splitv_onnx.passes.batching.dims import Shape, product, with_length
 from splitv_onnx.passes.batching.lanes import Style
+from splitv_onnx.passes.batching.multiplying import matmul
 from splitv_onnx.passes.batching.packing import Packer
 from splitv_onnx.passes.batching.terms import Program, Term
 from splitv_onnx.passes.rules.weights import Array, Linear
@@ -53,7 +54,7 @@ def apply_layers(p: Packer, data: Term, lanes: Sequence[Lane]) -> Layers:
         axis = len(rows) - 1 if sum(not isinstance(dim, int) for dim in rows) > 1 else 0
         write = _multiplied
         data = p.program.transpose(data, (*range(axis), len(rows), *range(axis, len(rows))))
-    ways = [write(p.program, data, axis, _buckets(lanes, filling)) for filling in _FILLINGS]
+    ways = [write(p, data, axis, _buckets(lanes, filling)) for filling in _FILLINGS]
     best = min(ways, key=lambda way: p.view.costs.of_program([way.term], [data]).prod())
     if all(lane.linear.bias is None for lane in lanes):
         return best
@@ -74,16 +75,16 @@ def _buckets(lanes: Sequence[Lane], filling: float) -> list[list[Lane]]:
     ]
 
 
-def _multiplied(program: Program, data: Term, axis: int, buckets: list[list[Lane]]) -> Layers:
+def _multiplied(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> Layers:
     """Keep the rows behind the lanes, where each input is one long run to gather."""
-    lanes = list(itertools.chain(*buckets))
+    program, lanes = p.program, list(itertools.chain(*buckets))
     front, behind, width = data.shape[:axis], data.shape[axis + 1 :], _widest(lanes)
     parts = []
     for bucket in buckets:
         inputs = _gathered(program, data, axis, _columns(bucket))
         inputs = program.reshape(inputs, (*inputs.shape[: axis + 2], product(behind)))
         shape = with_length(inputs.shape, axis + 1, width)
-        parts.append(program.op("MatMul", [_weights(program, bucket, width), inputs], shape))
+        parts.append(matmul(p, _weights(program, bucket, width), inputs, shape))
     term = program.concat(parts, axis)
     if front:  # A Reshape keeps two dynamic lengths only where they lead.
         term = program.transpose(term, (*range(axis), axis + 2, axis, axis + 1))
@@ -92,9 +93,9 @@ def _multiplied(program: Program, data: Term, axis: int, buckets: list[list[Lane
     return _unpadded(program, term, axis, lanes, np.arange(len(lanes) * width).reshape(-1, width))
 
 
-def _summed(program: Program, data: Term, axis: int, buckets: list[list[Lane]]) -> Layers:
+def _summed(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> Layers:
     """Keep the lanes last. For a few rows, that beats a matrix product's price for each lane."""
-    lanes = list(itertools.chain(*buckets))
+    program, lanes = p.program, list(itertools.chain(*buckets))
     rows, width = data.shape[:-1], _widest(lanes)
     parts = []
     for bucket in buckets:

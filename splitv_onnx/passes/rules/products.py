@@ -6,6 +6,7 @@ MatMul(column, one number a row)       =>  column * number
 """
 
 import dataclasses
+import itertools
 
 import onnx_ir as ir
 
@@ -66,7 +67,18 @@ def _from_einsum(node: ir.Node, left: ir.Value, right: ir.Value) -> Plan | None:
         return None
     # Einsum also broadcasts the axis that it sums over.
     is_proven = facts.same_dim(left, -1, right, -1 if flips else -2)
-    return _Product(node, "MatMul", left, right, flips) if is_proven else None
+    if not is_proven or _may_broadcast_to_nothing(left, right):
+        return None
+    return _Product(node, "MatMul", left, right, flips)
+
+
+def _may_broadcast_to_nothing(left: ir.Value, right: ir.Value) -> bool:
+    """Before 1.32, onnxruntime's Einsum can broadcast a length of 1 to 0, and its MatMul cannot."""
+    first, second = ((facts.shape_of(value) or ())[-3::-1] for value in (left, right))
+    pairs = itertools.zip_longest(first, second, fillvalue=1)
+    return any(dim != 1 for dim in second) and any(
+        1 in pair and not all(isinstance(dim, int) for dim in pair) for pair in pairs
+    )
 
 
 def _without_reshapes(node: ir.Node, left: ir.Value, right: ir.Value) -> Plan | None:

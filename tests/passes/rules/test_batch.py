@@ -249,3 +249,23 @@ def test_lanes_in_a_branch_are_batched():
     model, _ = rewritten(source)
     assert ops(model)["Less"] == 1
     assert_equivalent(source, model, {"x": 4 * noise(3, 8), "go": np.array(True)})
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    ("target", "opset"), [("standard", 18), ("standard", 13), ("portable", 18)]
+)
+@pytest.mark.parametrize("weights", ["w#", "v#"], ids=["stored", "computed"])
+def test_either_of_two_dynamic_lengths_may_be_zero(weights, target, opset, style):
+    body = f"""{each(8, "p#", ", ")} = Split <axis = 2> (x, sizes)
+        {each(8, f"v# = Mul(w#, scale) r# = MatMul(p#, {weights})")}
+        y = Concat <axis = 2> ({each(8, "r#", ", ")})"""
+    matrices = {f"w{k}": noise(3, 4, seed=k) for k in range(8)}
+    inputs = "float[batch, steps, 24] x, float[3, 4] scale"
+    source = graph(body, inputs=inputs, rank=3, opset=opset, sizes=[3] * 8, **matrices)
+    model, _ = batched(source, style, target)
+    # Rows last, two dynamic lengths would have to be told apart again.
+    assert ops(model)["MatMul"] == (8 if (style, weights) == ("columns", "w#") else 1)
+    rows = [(0, 2), (2, 0), (0, 0), (1, 1), (2, 5)]
+    feeds = [{"x": noise(*lengths, 24), "scale": noise(3, 4)} for lengths in rows]
+    assert_equivalent(source, model, *feeds, atol=1e-5)

@@ -35,3 +35,10 @@ def test_a_product_by_one_number_is_a_mul():
     body = "s = ReduceSum(x, one) y = MatMul(x, s)"
     source = graph(body, inputs="float[n, 6, 1] x", rank=3, one=[1])
     assert ops(optimized(source, (3, 6, 1), atol=1e-5)[0]) == {"ReduceSum": 1, "Mul": 1}
+
+
+@pytest.mark.parametrize(("batch", "is_product"), [("2", True), ("n", False)])
+def test_an_einsum_that_may_broadcast_to_an_empty_batch_stays(batch, is_product):
+    body = 'y = Einsum <equation = "bhij,hjk->bhik"> (x, w)'
+    source = graph(body, inputs=f"float[{batch}, 3, 5, 4] x", rank=4, w=noise(3, 4, 2))
+    assert ("Einsum" not in ops(optimized(source, (2, 3, 5, 4), atol=1e-5)[0])) == is_product
