@@ -23,23 +23,23 @@ def matmul(p: Packer, left: Term, right: Term, shape: Shape) -> Term:
     if p.is_portable and len(shape) > _HIGHEST_PORTABLE_RANK:
         raise Unwritable
     program = p.program
-    if not core(right.shape[:-2]):  # With one matrix, onnxruntime broadcasts nothing.
+    dynamic = [axis for axis, dim in enumerate(shape[:-2]) if isinstance(dim, Free)]
+    # With one matrix on the right, onnxruntime broadcasts nothing.
+    if not dynamic or not core(right.shape[:-2]):
         return program.op("MatMul", [left, right], shape)
     padded = [
         program.reshape(term, (1,) * (len(shape) - len(term.shape)) + term.shape)
         for term in (left, right)
     ]
-    dynamic = [axis for axis, dim in enumerate(shape[:-2]) if isinstance(dim, Free)]
-    is_layer = left.shape[:-1] == shape[:-1] and not core(padded[1].shape[1:-2])
-    is_layer &= static_size(right.shape) is not None
+    has_lane_matrices = static_size(right.shape) is not None and not core(padded[1].shape[1:-2])
+    if has_lane_matrices and left.shape[:-1] == shape[:-1] and p.can_copy_lengths:
+        return _with_rows_merged(program, left, right, shape)
     for position, term in enumerate(padded):
-        if not (axes := tuple(axis for axis in dynamic if term.shape[axis] == 1)):
-            continue
-        if is_layer and p.can_copy_lengths:
-            return _with_rows_merged(program, left, right, shape)
-        if program.opset < _DYNAMIC_SLICE_OPSET:
-            raise Unwritable
-        return program.op("MatMul", padded, shape, write=_Sliced(position, axes), sliced=position)
+        if axes := tuple(axis for axis in dynamic if term.shape[axis] == 1):
+            if program.opset < _DYNAMIC_SLICE_OPSET:
+                raise Unwritable
+            write = _Sliced(position, axes)
+            return program.op("MatMul", padded, shape, write=write, sliced=position)
     return program.op("MatMul", [left, right], shape)
 
 

@@ -112,7 +112,7 @@ def _multiply(p: Packer, inputs: list[ir.Value], weights: Term, rows: Shape) -> 
         ]
         term = program.op("MatMul", operands, (count, width, product(rows)))
         return finished(term, (LANE, *outer, *row_axes), count)
-    # Two dynamic lengths could not be told apart again.
+    # No constant Reshape tells two dynamic lengths apart again, so those are left to `matmul`.
     flat = (product(rows),) if sum(not isinstance(dim, int) for dim in rows) < 2 else rows
     term = program.reshape(p.pack(inputs, (LANE, *row_axes, *inner)).term, (count, *flat, depth))
     weights = program.reshape(weights, (count, *(1,) * (len(flat) - 1), depth, width))
