@@ -14,18 +14,19 @@ import onnx
 import splitv_onnx as sv
 from benchmarks.lane_graphs import RANDOM, families
 from splitv_onnx import files
-from splitv_onnx.checking import timing
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.passes.batching import costs
-from splitv_onnx.passes.batching.existing import as_step
-from splitv_onnx.passes.batching.rates import NANOSECONDS
-from splitv_onnx.passes.batching.viewing import View
-from splitv_onnx.passes.report import OptimizeReport
-from splitv_onnx.passes.rules import batch, idle, reshapes, slices, unused_pieces
-from splitv_onnx.passes.rules.context import Context
-from splitv_onnx.passes.sweeping import Recipe, sweep
+from splitv_onnx.passes.batching.cost.rates import NANOSECONDS
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.search.graph_cost import as_step
+from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.report import OptimizeReport
+from splitv_onnx.passes.rewrite.sweep import Recipe, sweep
+from splitv_onnx.passes.rules import batch
+from splitv_onnx.passes.rules.cleanup import idle, reshapes
+from splitv_onnx.passes.rules.splits import slices, unused_pieces
 from splitv_onnx.shapes import workload
 from splitv_onnx.targets.emitting import Target
+from splitv_onnx.timing import stopwatch
 
 BATCHES = (1, 16, 128, 1024)
 _PULL = 0.2
@@ -55,18 +56,18 @@ def work_in(proto: onnx.ModelProto, shape: tuple[int, ...]) -> Counter[str]:
     work = Counter[str]()
     for node in view.nodes:
         if step := as_step(node, view):
-            work.update(costs.work_of(step, view.dims, 0))
+            work.update(model.work_of(step, view.dims, 0))
     return work
 
 
 def measurements(seconds: float) -> Iterator[tuple[str, Counter[str], float]]:
     for name, source in families():
         models = list(variants(source))
-        sessions = [timing.timed_session(model, threads=1) for model in models]
+        sessions = [stopwatch.timed_session(model, threads=1) for model in models]
         dims = [dim.dim_value for dim in source.graph.input[0].type.tensor_type.shape.dim[1:]]
         for size in BATCHES:
             feeds = {"x": RANDOM.uniform(0, 99, (size, *dims)).astype(np.float32)}
-            samples = timing.interleave(sessions, feeds, seconds, clock=time.thread_time)
+            samples = stopwatch.interleave(sessions, feeds, seconds, clock=time.thread_time)
             for model, each in zip(models, np.percentile(samples, 25, axis=1), strict=True):
                 yield f"{name}, batch {size}", work_in(model, (size, *dims)), 1e9 * each
 

@@ -13,12 +13,12 @@ import onnx
 import splitv_onnx as sv
 from benchmarks import batch_rates
 from splitv_onnx import files
-from splitv_onnx.checking import timing
-from splitv_onnx.passes.report import OptimizeReport
+from splitv_onnx.passes.rewrite.context import ALWAYS, Variant
+from splitv_onnx.passes.rewrite.report import OptimizeReport
+from splitv_onnx.passes.rewrite.sweep import Recipe, sweep
 from splitv_onnx.passes.rules import RULES
-from splitv_onnx.passes.rules.context import ALWAYS, Variant
-from splitv_onnx.passes.sweeping import Recipe, sweep
 from splitv_onnx.shapes.inference import infer
+from splitv_onnx.timing import stopwatch
 
 RANDOM = np.random.default_rng(0)
 STYLES = ("rows", "columns")
@@ -50,8 +50,10 @@ def ratios(source: onnx.ModelProto, rule: str, choices: Sequence[Variant], secon
         )
         variants.append(sv.convert(files.to_proto(sv.passes.RepairPass()(model).model)))
     shape = [dim.dim_value for dim in source.graph.input[0].type.tensor_type.shape.dim]
-    sessions = [timing.timed_session(variant, threads=1) for variant in variants]
-    samples = timing.interleave(sessions, {"x": RANDOM.standard_normal(shape, np.float32)}, seconds)
+    sessions = [stopwatch.timed_session(variant, threads=1) for variant in variants]
+    samples = stopwatch.interleave(
+        sessions, {"x": RANDOM.standard_normal(shape, np.float32)}, seconds
+    )
     return " ".join(f"{ratio:6.2f}" for ratio in np.median(samples[1:] / samples[0], axis=1))
 
 

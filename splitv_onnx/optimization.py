@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx import files
-from splitv_onnx.checking.user_inputs import Shapes
+from splitv_onnx.checking.inputs.given import Shapes
 from splitv_onnx.passes.optimizer import OptimizePass
 
 

@@ -19,6 +19,7 @@ LAYERS = [
     "targets",
     "runtime",
     "checking",
+    "timing",
     "passes",
     "conversion inspection optimization splitv",
     "converters",

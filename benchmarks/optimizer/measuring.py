@@ -16,9 +16,9 @@ from benchmarks.optimizer import peers
 from benchmarks.optimizer.subjects import Subject
 from models.fields import Feeds
 from splitv_onnx import cli
-from splitv_onnx.checking import timing
-from splitv_onnx.checking.comparison import difference
+from splitv_onnx.checking.compare.outputs import difference
 from splitv_onnx.runtime import library, running
+from splitv_onnx.timing import stopwatch
 
 STANDARD, NO_SHAPE, CUSTOM, TWO_THREADS = OURS = ("standard", "no-shape", "custom", "two-threads")
 ORIGINAL, ITSELF = "original", "itself"
@@ -93,17 +93,19 @@ def _compared(
     if CUSTOM in models:
         library.get_library_path()  # Without it, the fallback would be timed in its name.
     sessions = [
-        timing.timed_session(path, threads=threads, with_library=name == CUSTOM)
+        stopwatch.timed_session(path, threads=threads, with_library=name == CUSTOM)
         for name, path in models.items()
     ]
     outputs = [list(running.run(session, feeds).values()) for session in sessions]
-    clock = timing.ONE_THREAD_CLOCK if threads == 1 else time.perf_counter
-    samples = timing.interleave(sessions, feeds, seconds, clock=clock, fewest_rounds=_FEWEST_ROUNDS)
+    clock = stopwatch.ONE_THREAD_CLOCK if threads == 1 else time.perf_counter
+    samples = stopwatch.interleave(
+        sessions, feeds, seconds, clock=clock, fewest_rounds=_FEWEST_ROUNDS
+    )
     return {
         name: Figure(
             1e3 * float(np.median(times)),
             float(np.median(samples[0] / times)),
-            timing.noise_of(samples[0] / times),
+            stopwatch.noise_of(samples[0] / times),
             difference(outputs[0], output, _TOLERANCE),
         )
         for name, times, output in zip(models, samples, outputs, strict=True)

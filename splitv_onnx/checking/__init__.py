@@ -1,1 +1,1 @@
-"""Running models to learn about them: made-up inputs, comparing, timing, verifying."""
+"""Running a source and its result, to see that they behave alike."""

@@ -9,16 +9,15 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx import files
-from splitv_onnx.checking.feeds import FeedMaker
-from splitv_onnx.checking.lookups import varying_values
+from splitv_onnx.checking.inputs.feeds import FeedMaker
+from splitv_onnx.checking.inputs.given import Shapes
 from splitv_onnx.checking.pieces import Pieces
-from splitv_onnx.checking.user_inputs import Shapes
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos, validation
 from splitv_onnx.graph import ir_versions
 from splitv_onnx.graph.facts import shape_of, stored_tensor
 from splitv_onnx.graph.traits import Trait, ops_with
-from splitv_onnx.graph.walking import all_nodes, user_functions
+from splitv_onnx.graph.walking import all_nodes, user_functions, varying_values
 from splitv_onnx.limits import MAX_VERIFIED_NESTED_CALLS
 from splitv_onnx.repair import survey
 from splitv_onnx.runtime import installed, sessions

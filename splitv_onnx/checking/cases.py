@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from splitv_onnx.checking import values
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.checking.comparison import arrays_in, holds_floats
-from splitv_onnx.checking.effort import BUDGET, Effort
-from splitv_onnx.checking.tracing import InputShapes
+from splitv_onnx.checking.compare.outputs import arrays_in, holds_floats
+from splitv_onnx.checking.inputs import values
+from splitv_onnx.checking.inputs.effort import BUDGET, Effort
+from splitv_onnx.checking.inputs.tracing import InputShapes
+from splitv_onnx.checking.inputs.values import Style
 from splitv_onnx.checking.trials import Trial, Trials
-from splitv_onnx.checking.values import Style
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.runtime.running import describe
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from splitv_onnx.checking import cases
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.checking.comparison import (
+from splitv_onnx.checking.compare.outputs import (
     arrays_in,
     difference,
     holds_floats,
     is_mostly_unlike,
     typical_size,
 )
+from splitv_onnx.checking.compare.rounding import Rounding
+from splitv_onnx.checking.compare.tolerance import WIDEST, Tolerance, for_type
+from splitv_onnx.checking.inputs.given import Shapes
 from splitv_onnx.checking.pieces import is_watcher
-from splitv_onnx.checking.rounding import Rounding
-from splitv_onnx.checking.tolerance import WIDEST, Tolerance, for_type
 from splitv_onnx.checking.trials import Trial, Trials
-from splitv_onnx.checking.user_inputs import Shapes
 from splitv_onnx.errors import ModelError, VerificationError
 from splitv_onnx.runtime import running
 from splitv_onnx.runtime.running import Feeds

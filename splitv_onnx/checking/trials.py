@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from splitv_onnx.checking.comparison import arrays_in, holds_floats
-from splitv_onnx.checking.feeds import FeedMaker
-from splitv_onnx.checking.tracing import InputShapes
-from splitv_onnx.checking.values import Style
+from splitv_onnx.checking.compare.outputs import arrays_in, holds_floats
+from splitv_onnx.checking.inputs.feeds import FeedMaker
+from splitv_onnx.checking.inputs.tracing import InputShapes
+from splitv_onnx.checking.inputs.values import Style
 from splitv_onnx.errors import ModelError
 from splitv_onnx.runtime.running import Feeds, run
 

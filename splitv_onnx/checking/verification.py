@@ -3,11 +3,11 @@
 import onnx
 
 from splitv_onnx import files, progress
-from splitv_onnx.checking import tolerance as tolerances
 from splitv_onnx.checking.analysed import RUNS_AS_WRITTEN, AnalysedModel
+from splitv_onnx.checking.compare import tolerance as tolerances
+from splitv_onnx.checking.compare.tolerance import Tolerance
 from splitv_onnx.checking.expectation import Expectation
-from splitv_onnx.checking.tolerance import Tolerance
-from splitv_onnx.checking.user_inputs import Shapes, check_given
+from splitv_onnx.checking.inputs.given import Shapes, check_given
 from splitv_onnx.domain.table import our_nodes
 from splitv_onnx.errors import ModelError, UsageError, VerificationError
 from splitv_onnx.graph.domains import DOMAIN

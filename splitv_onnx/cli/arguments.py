@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from splitv_onnx.checking.tolerance import checked
+from splitv_onnx.checking.compare.tolerance import checked
 from splitv_onnx.errors import UsageError
 from splitv_onnx.spec import Dim
 from splitv_onnx.targets.emitting import Target

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from splitv_onnx.checking.user_inputs import Array
+from splitv_onnx.checking.inputs.given import Array
 from splitv_onnx.errors import UsageError
 from splitv_onnx.text import counted
 

@@ -6,14 +6,13 @@ import json
 from typing import Any
 
 from splitv_onnx import files, progress
-from splitv_onnx.checking import timing, trials
+from splitv_onnx.checking import trials
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.checking.comparison import difference
-from splitv_onnx.checking.profiling import shares_by_op_type
-from splitv_onnx.checking.timing import Spread
-from splitv_onnx.checking.tolerance import for_benchmark
+from splitv_onnx.checking.compare.outputs import difference
+from splitv_onnx.checking.compare.tolerance import for_benchmark
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
+from splitv_onnx.domain.table import OPS
 from splitv_onnx.errors import UsageError, VerificationError
 from splitv_onnx.graph.domains import OP_TYPE
 from splitv_onnx.graph.traits import Trait, ops_with
@@ -21,6 +20,9 @@ from splitv_onnx.passes.converting import ConvertPass
 from splitv_onnx.runtime import library, running
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.text import table
+from splitv_onnx.timing import stopwatch
+from splitv_onnx.timing.profiling import shares_by_op_type
+from splitv_onnx.timing.stopwatch import Spread
 
 _PROFILED_SECONDS = 0.02
 _MOST_PROFILED_RUNS = 20
@@ -48,13 +50,13 @@ def execute(options: argparse.Namespace) -> int:
         first, second = (model for _, model in contenders)
         # The first model runs twice: how far it differs from itself is the noise.
         opened = [
-            timing.timed_session(m, providers, options.threads) for m in (first, second, first)
+            stopwatch.timed_session(m, providers, options.threads) for m in (first, second, first)
         ]
         feeds, expected = trials.first_working(opened[0], maker)
         problem = _disagreement(analysed, expected, opened[1], feeds)
         if problem and not options.other:
             raise VerificationError(f"the kernel's outputs differ: {problem}")
-        samples = timing.interleave(opened, feeds, options.seconds)
+        samples = stopwatch.interleave(opened, feeds, options.seconds)
         del opened
         profiles = [
             _profiled(model, options, feeds, Spread.of(row).median)
@@ -109,7 +111,7 @@ def _profiled(
     runs = max(1, min(_MOST_PROFILED_RUNS, int(_PROFILED_SECONDS / seconds_a_run)))
     providers = [inputs.PROVIDERS[options.provider]]
     shares = shares_by_op_type(model, providers, feeds, runs, options.threads)
-    moving = {*ops_with(Trait.MOVES_DATA), OP_TYPE, "SplitGather"}
+    moving = {*ops_with(Trait.MOVES_DATA), *(op.name for op in OPS.values() if op.moves_data)}
     return {
         "split_share": shares.get("Split", 0.0) + shares.get(OP_TYPE, 0.0),
         "movement_share": sum(share for op_type, share in shares.items() if op_type in moving),

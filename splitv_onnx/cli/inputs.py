@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import onnx_ir as ir
 
-from splitv_onnx.checking.user_inputs import check_given
+from splitv_onnx.checking.inputs.given import check_given
 from splitv_onnx.cli import arguments
 from splitv_onnx.cli.arrays import read_arrays
 from splitv_onnx.errors import UsageError

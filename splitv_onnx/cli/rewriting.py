@@ -5,14 +5,15 @@ import time
 from pathlib import Path
 
 from splitv_onnx import files, progress
-from splitv_onnx.checking import short_run, tolerance
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.checking.user_inputs import Shapes
+from splitv_onnx.checking.compare import tolerance
+from splitv_onnx.checking.inputs.given import Shapes
 from splitv_onnx.checking.verification import verify_or_check
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.passes.results import RewriteResult
 from splitv_onnx.runtime.running import Feeds
+from splitv_onnx.timing import short_run
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 from splitv_onnx import files, progress
 from splitv_onnx.checking import trials
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.checking.profiling import KernelCall, profile
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.domain.table import OPS, our_nodes
@@ -20,6 +19,7 @@ from splitv_onnx.errors import UsageError
 from splitv_onnx.graph.domains import OP_TYPE
 from splitv_onnx.runtime import library, sessions
 from splitv_onnx.text import counted, table
+from splitv_onnx.timing.profiling import KernelCall, profile
 
 _OUTPUTS_SHOWN = 40
 

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 
-from splitv_onnx.checking import cases, tolerance
-from splitv_onnx.checking.comparison import difference, holds_floats, typical_size
+from splitv_onnx.checking import cases
+from splitv_onnx.checking.compare import tolerance
+from splitv_onnx.checking.compare.outputs import difference, holds_floats, typical_size
 from splitv_onnx.converters import _quiet
 from splitv_onnx.converters._examples import Examples
 from splitv_onnx.converters._inputs import Array, Feeds

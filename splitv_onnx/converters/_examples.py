@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 import onnx
 
-from splitv_onnx.checking import values
 from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.cases import lengthened
-from splitv_onnx.checking.comparison import holds_floats
-from splitv_onnx.checking.tracing import InputShapes
+from splitv_onnx.checking.compare.outputs import holds_floats
+from splitv_onnx.checking.inputs import values
+from splitv_onnx.checking.inputs.tracing import InputShapes
 from splitv_onnx.checking.trials import Trial, Trials
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.errors import ModelError

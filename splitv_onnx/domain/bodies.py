@@ -15,19 +15,21 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import onnx
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts, joined
 from splitv_onnx.graph.builder import Builder, Names
 from splitv_onnx.graph.domains import DOMAIN
+from splitv_onnx.graph.evaluation import compute
 from splitv_onnx.graph.internals import set_inputs
 
 OLDEST_OPSET = 13
 _AXES_AS_INPUT = {"ReduceSum": 13, "ReduceMax": 18}
 
-Term = ir.Value | npt.NDArray[Any]
+Expr = ir.Value | npt.NDArray[Any]
 """A tensor: an array where it is known now."""
-Operand = Term | int | float | Sequence[int]
+Operand = Expr | int | float | Sequence[int]
 """Numbers stand for int64 and float32 constants."""
 
 
@@ -39,19 +41,25 @@ class Body:
     ) -> None:
         self._builder = builder
         self._node = node
-        self._late_zero: Term | None = None
+        self._late_zero: Expr | None = None
         self._top: Body = top or self
         self._constants: set[ir.Value] = top._constants if top else set()
         """Of a function: the values that onnxruntime may work out at load."""
 
-    def __getattr__(self, op_type: str) -> Callable[..., Term]:
+    def __getattr__(self, op_type: str) -> Callable[..., Expr]:
         return lambda *operands, **attributes: self._op(op_type, operands, attributes)
 
-    def _op(self, op_type: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> Term:
+    def op(self, op_type: str, *operands: Operand) -> Expr:
+        return self._op(op_type, operands, {})
+
+    def _op(self, op_type: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> Expr:
         terms = list(map(_as_term, operands))
         values = [term for term in terms if isinstance(term, ir.Value)]
         if self._node is not None and not values:
-            return _evaluate(op_type, terms, attributes, self._builder.opset)
+            node = onnx.helper.make_node(op_type, [], [], **attributes)
+            arrays = [term for term in terms if isinstance(term, np.ndarray)]
+            if (array := compute(node, arrays, self._builder.opset)) is not None:
+                return array
         is_constant = op_type not in ("If", "Loop") and self._constants.issuperset(values)
         builder = (self._top if is_constant else self)._builder
         result = builder.op(op_type, *map(self.value, terms), **attributes)
@@ -62,14 +70,14 @@ class Body:
             self._constants.add(value)
         return value
 
-    def value(self, term: Term) -> ir.Value:
+    def value(self, term: Expr) -> ir.Value:
         if isinstance(term, ir.Value):
             return term
         if term.dtype == np.int64 and term.ndim <= 1:
             return self._top._builder.integers(term.tolist())
         return self._top._builder.constant(term)
 
-    def attribute(self, name: str, kind: ir.AttributeType) -> Term:
+    def attribute(self, name: str, kind: ir.AttributeType) -> Expr:
         if self._node is None:
             return self.Constant(**{f"value_{kind.name.lower()}": ir.RefAttr(name, name, kind)})
         dtype = np.float32 if kind.name.startswith("FLOAT") else np.int64
@@ -79,18 +87,18 @@ class Body:
         """Give an attribute, to be that of a node in the body."""
         return ir.RefAttr(name, name, kind) if self._node is None else self._node.attributes[name]
 
-    def known(self, value: ir.Value) -> Term:
+    def known(self, value: ir.Value) -> Expr:
         """Give an input's contents, if it is a constant."""
         array = facts.constant_of(value)
         return self._as_constant(value) if array is None else array
 
-    def shape(self, value: ir.Value) -> Term:
+    def shape(self, value: ir.Value) -> Expr:
         tensor = facts.stored_tensor(value)
         if tensor is None:
             return self._as_constant(self._builder.op("Shape", value))
         return np.array(tensor.shape.numpy(), np.int64)
 
-    def late(self, integers: Term, data: Term) -> Term:
+    def late(self, integers: Expr, data: Expr) -> Expr:
         """In a function, tie numbers to the data, so that nothing made of them is folded."""
         if self._node is not None:
             return integers
@@ -98,7 +106,7 @@ class Body:
             self._late_zero = self.count(self.Slice(data, [0], [0]))
         return self.Add(integers, self._late_zero)
 
-    def in_lines(self, table: ir.Value, line: Term, data: ir.Value) -> Term:
+    def in_lines(self, table: ir.Value, line: Expr, data: ir.Value) -> Expr:
         """View a vector as a matrix. A Reshape of constants would be folded into a copy at load."""
         if isinstance(line, ir.Value):
             return self.Reshape(table, self.late(self.Concat([-1], line, axis=0), data))
@@ -108,32 +116,32 @@ class Body:
         shape = [tensor.size // line.item(), line.item()]
         return self._builder.stored(joined.join([tensor], shape), "table")
 
-    def cast(self, term: Term, to: ir.DataType, source: ir.Value | None = None) -> Term:
+    def cast(self, term: Expr, to: ir.DataType, source: ir.Value | None = None) -> Expr:
         """Cast, unless the input that the term takes its type from is known to have this one."""
         return term if source and facts.dtype_of(source) == to else self.Cast(term, to=int(to))
 
-    def reduce(self, op_type: str, term: Term, axis: int) -> Term:
+    def reduce(self, op_type: str, term: Expr, axis: int) -> Expr:
         if self._builder.opset < _AXES_AS_INPUT[op_type]:
             return self._op(op_type, [term], {"axes": [axis]})
         return self._op(op_type, [term, [axis]], {})
 
-    def largest(self, term: Term) -> Term:
+    def largest(self, term: Expr) -> Expr:
         """Give the largest element of a vector, as a vector of one."""
         return self.ReduceMax(term)
 
-    def count(self, flags: Term) -> Term:
+    def count(self, flags: Expr) -> Expr:
         return self.ReduceSum(self.cast(flags, ir.DataType.INT64), keepdims=0)
 
-    def any(self, flags: Term) -> Term:
+    def any(self, flags: Expr) -> Expr:
         return self.Greater(self.count(flags), 0)
 
-    def differs(self, term: Term, other: Operand) -> Term:
+    def differs(self, term: Expr, other: Operand) -> Expr:
         return self.Not(self.Equal(term, other))
 
-    def indices(self, length: Term) -> Term:
+    def indices(self, length: Expr) -> Expr:
         return self.Range(0, self.Squeeze(length), 1)
 
-    def spread(self, counts: Term) -> tuple[Term, Term]:
+    def spread(self, counts: Expr) -> tuple[Expr, Expr]:
         """For runs of these lengths, none zero, give each element's run and its place in it."""
         total = self.ReduceSum(counts)
         firsts = self.Sub(self.CumSum(counts, 0), counts)
@@ -143,7 +151,7 @@ class Body:
         runs = self.Sub(self.CumSum(marks, 0), 1)
         return runs, self.Sub(self.indices(total), self.Gather(firsts, runs))
 
-    def take(self, term: Term, indices: Term, axis: int) -> Term:
+    def take(self, term: Expr, indices: Expr, axis: int) -> Expr:
         """Gather by a vector, with a Slice where that does the same."""
         first, length = self.Slice(indices, [0], [1]), self.Shape(indices)
         end = self.Add(first, length)
@@ -153,16 +161,16 @@ class Body:
             lambda f: f.Slice(term, first, end, [axis]),
         )
 
-    def is_sure(self, condition: Term) -> bool:
+    def is_sure(self, condition: Expr) -> bool:
         return not isinstance(condition, ir.Value) and bool(condition)
 
-    def if_needed(self, condition: Term, general: "Branch", shortcut: "Branch | Term") -> Term:
+    def if_needed(self, condition: Expr, general: "Branch", shortcut: "Branch | Expr") -> Expr:
         """Choose between a form that suits every node, and a cheaper one that suits some."""
         if self._top is not self and isinstance(condition, ir.Value):
             return general(self)
         return self.choose(condition, general, shortcut)
 
-    def choose(self, condition: Term, then: "Branch", otherwise: "Branch | Term") -> Term:
+    def choose(self, condition: Expr, then: "Branch", otherwise: "Branch | Expr") -> Expr:
         last = otherwise if callable(otherwise) else lambda _: otherwise
         if not isinstance(condition, ir.Value):
             return then(self) if condition else last(self)
@@ -174,7 +182,7 @@ class Body:
         }
         return self.If(condition, **graphs)
 
-    def repeat(self, turns: Term, first: Term, step: Callable[["Body", Term, Term], Term]) -> Term:
+    def repeat(self, turns: Expr, first: Expr, step: Callable[["Body", Expr, Expr], Expr]) -> Expr:
         """Loop over `step(f, turn, state)`, whose state is a float tensor."""
         kinds = {"turn": ir.DataType.INT64, "go": ir.DataType.BOOL, "state": ir.DataType.FLOAT}
         turn, go, state = inputs = [ir.val(self._builder.name(n), t) for n, t in kinds.items()]
@@ -182,7 +190,7 @@ class Body:
         body = self._graph(inputs, lambda f: [go, step(f, turn, state)])
         return self.Loop(self.Squeeze(turns), np.array(True), first, body=body)
 
-    def _graph(self, inputs: list[ir.Value], build: Callable[["Body"], list[Term]]) -> ir.Graph:
+    def _graph(self, inputs: list[ir.Value], build: Callable[["Body"], list[Expr]]) -> ir.Graph:
         builder = self._builder.nested()
         f = Body(builder, self._node, self._top)
         outputs = [f.value(term) for term in build(f)]
@@ -192,8 +200,8 @@ class Body:
         return ir.Graph(inputs, outputs, nodes=builder.nodes, name=builder.name("body"))
 
 
-Branch = Callable[[Body], Term]
-Meaning = Callable[..., Term]
+Branch = Callable[[Body], Expr]
+Meaning = Callable[..., Expr]
 """Takes a Body and the op's inputs, and gives its output."""
 
 
@@ -222,17 +230,7 @@ def expand(meaning: Meaning, b: Builder, node: ir.Node) -> None:
     set_inputs(last, ())
 
 
-def _as_term(operand: Operand) -> Term:
+def _as_term(operand: Operand) -> Expr:
     if isinstance(operand, ir.Value | np.ndarray):
         return operand
     return np.array(operand, np.float32 if isinstance(operand, float) else np.int64)
-
-
-def _evaluate(op_type: str, arrays: Sequence[Term], attributes: dict[str, Any], opset: int) -> Term:
-    from onnx import helper
-    from onnx.reference import ReferenceEvaluator  # It takes a second to import.
-
-    feeds = {f"x{index}": array for index, array in enumerate(arrays)}
-    node = helper.make_node(op_type, list(feeds), ["y"], **attributes)
-    result: Any = ReferenceEvaluator(node, opsets={"": opset}).run(None, feeds)
-    return np.asarray(result[0])

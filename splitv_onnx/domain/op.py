@@ -1,12 +1,13 @@
 """What the rest of the package knows about one of our ops."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import onnx_ir as ir
 
 from splitv_onnx.domain.bodies import Meaning
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.indexing import Cuts, Ids
 from splitv_onnx.spec import Shape
 
 TensorType = tuple[ir.DataType | None, Shape | None]
@@ -30,6 +31,13 @@ class Op:
     """Say what is wrong with the values of the attributes, if anything is."""
     meaning: Meaning | None = None
     """The function's body, where inlining is to fold the node's attributes into it."""
+    moves_data: bool = False
+    """Whether its time goes into copying, and not into arithmetic."""
+    table_input: int | None = None
+    """The input of which a run reads only a few rows."""
+    ids: Callable[[ir.Node], Iterable[Ids]] = lambda _: ()
+    offsets: Callable[[ir.Node], Iterable[Cuts]] = lambda _: ()
+    """With `ids`, what a made-up input must hold for a sound node to take it."""
 
     def problem(self, node: ir.Node) -> str | None:
         """Say how the node departs from the schema, if it does."""

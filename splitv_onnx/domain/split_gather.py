@@ -1,7 +1,7 @@
 """`ai.splitv::SplitGather`: all of a model's embedding lookups in one node."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from splitv_onnx.domain.split_gather_body import Bags, Kind, meaning
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.domains import DOMAIN
+from splitv_onnx.graph.elements import Length
+from splitv_onnx.graph.indexing import Cuts, Ids
 
 NAME = "SplitGather"
 ID_TYPES = frozenset({ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT})
@@ -166,6 +168,22 @@ def _is_exact(node: ir.Node) -> bool:
     return all(f.pooling is Kind.MAX or (is_fixed and f.length == 1) for f in _lookups(node))
 
 
+def _ids(node: ir.Node) -> Iterator[Ids]:
+    fewest: dict[int, int] = {}
+    for field in (field for field in _lookups(node) if field.pooling is not Kind.DENSE):
+        for column in range(field.column, field.column + field.length):
+            fewest[column] = min(field.rows, fewest.get(column, field.rows))
+    rows = tuple(fewest.get(column, 0) for column in range(max(fewest) + 1))
+    if ids := node.inputs[0]:
+        yield Ids(ids, rows, node.attributes["axis"].as_int())
+
+
+def _offsets(node: ir.Node) -> Iterator[Cuts]:
+    (ids, _, offsets), axis = node.inputs, node.attributes["axis"].as_int()
+    if ids and offsets and node.attributes["bags"].as_int() != Bags.FIXED:
+        yield Cuts(offsets, Length(ids, 1 - axis), starts_a_bag=True, column_axis=axis)
+
+
 OP = Op(
     NAME,
     inputs=_INPUTS,
@@ -176,4 +194,8 @@ OP = Op(
     oldest_opset=bodies.OLDEST_OPSET,
     check=_check,
     meaning=meaning,
+    moves_data=True,
+    table_input=_INPUTS.index("table"),
+    ids=_ids,
+    offsets=_offsets,
 )

@@ -9,7 +9,8 @@ import math
 
 import onnx_ir as ir
 
-from splitv_onnx.domain.bodies import Body, Term
+from splitv_onnx.domain.bodies import Body, Expr
+from splitv_onnx.graph import guards
 
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 _INT, _INTS, _FLOATS = ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOATS
@@ -31,7 +32,7 @@ class Bags(enum.IntEnum):
     OFFSETS_AND_END = 2
 
 
-def meaning(f: Body, ids: ir.Value, table: ir.Value, offsets: ir.Value) -> Term:
+def meaning(f: Body, ids: ir.Value, table: ir.Value, offsets: ir.Value) -> Expr:
     lookups = _Lookups(f, table, ids)
     matrix = _in_columns(f, ids)
     has_offsets = f.differs(f.attribute("bags", _INT), Bags.FIXED)
@@ -51,7 +52,7 @@ def meaning(f: Body, ids: ir.Value, table: ir.Value, offsets: ir.Value) -> Term:
     return _with_dense(f, f.Reshape(pooled, f.Concat([-1], lookups.width, axis=0)), matrix, ids)
 
 
-def _in_columns(f: Body, matrix: Term) -> Term:
+def _in_columns(f: Body, matrix: Expr) -> Expr:
     is_along_rows = f.Equal(f.attribute("axis", _INT), 0)
     return f.choose(is_along_rows, lambda f: f.Transpose(matrix), matrix)
 
@@ -79,20 +80,20 @@ class _Lookups:
         self.neutral = f.Where(self._is_max, -math.inf, 0.0)
         self.line_shape = f.Concat(f.Shape(self._fields), line, axis=0)
 
-    def attribute(self, f: Body, name: str, kind: ir.AttributeType = _INTS) -> Term:
+    def attribute(self, f: Body, name: str, kind: ir.AttributeType = _INTS) -> Expr:
         return f.Compress(f.attribute(name, kind), self._chosen, axis=0)
 
-    def per_line(self, f: Body, per_field: Term) -> Term:
+    def per_line(self, f: Body, per_field: Expr) -> Expr:
         """Turn [..., fields] into [..., lines, 1]."""
         return f.Gather(per_field, f.Unsqueeze(self._fields, [1]), axis=-1)
 
-    def fetch(self, f: Body, ids: Term) -> Term:
+    def fetch(self, f: Body, ids: Expr) -> Expr:
         """Look up int64 ids of [batch, bag, fields]. One outside its own table fails the Gather."""
         rows, spans = self._rows, self._spans
         origins = f.Where(f.Less(ids, 0), f.Add(self._firsts, f.Mul(rows, spans)), self._firsts)
         steps = f.if_needed(self._has_spans, lambda f: f.Mul(ids, spans), ids)
         is_sound = f.And(f.Less(ids, rows), f.Greater(ids, f.Sub(-1, rows)))
-        firsts = f.Where(is_sound, f.Add(origins, steps), self._past_the_end)
+        firsts = guards.require_ids(f.op, f.Add(origins, steps), self._past_the_end, is_sound)
         lines = f.if_needed(
             self._has_spans,
             lambda f: f.Add(f.Gather(firsts, self._fields, axis=2), self._places),
@@ -103,11 +104,11 @@ class _Lookups:
         centred = f.if_needed(f.any(f.differs(zeros, 0.0)), lambda f: f.Sub(stored, zeros), stored)
         return f.if_needed(f.any(f.differs(scales, 1.0)), lambda f: f.Mul(centred, scales), centred)
 
-    def mask(self, f: Body, values: Term, is_live: Term) -> Term:
+    def mask(self, f: Body, values: Expr, is_live: Expr) -> Expr:
         return f.Where(self.per_line(f, is_live), values, self.neutral)
 
-    def pool(self, f: Body, values: Term) -> Term:
-        def with_maxima(f: Body) -> Term:
+    def pool(self, f: Body, values: Expr) -> Expr:
+        def with_maxima(f: Body) -> Expr:
             maxima = f.reduce("ReduceMax", values, 1)
             return f.if_needed(
                 f.any(f.Not(self._is_max)),
@@ -119,14 +120,14 @@ class _Lookups:
             f.any(self._is_max), with_maxima, lambda f: f.reduce("ReduceSum", values, 1)
         )
 
-    def average(self, f: Body, pooled: Term, counts: Term) -> Term:
-        def divided(f: Body) -> Term:
+    def average(self, f: Body, pooled: Expr, counts: Expr) -> Expr:
+        def divided(f: Body) -> Expr:
             divisors = f.Max(f.cast(self.per_line(f, counts), _FLOAT), 1.0)
             return f.Div(pooled, f.Where(self._is_mean, divisors, 1.0))
 
         return f.if_needed(f.any(self._is_mean), divided, pooled)
 
-    def clear_empty(self, f: Body, pooled: Term, counts: Term) -> Term:
+    def clear_empty(self, f: Body, pooled: Expr, counts: Expr) -> Expr:
         return f.if_needed(
             f.any(self._is_max),
             lambda f: f.Where(self.per_line(f, f.Greater(counts, 0)), pooled, 0.0),
@@ -134,20 +135,20 @@ class _Lookups:
         )
 
 
-def _common_divisor(f: Body, numbers: Term, one_of_them: Term) -> Term:
+def _common_divisor(f: Body, numbers: Expr, one_of_them: Expr) -> Expr:
     candidates = f.Add(f.indices(one_of_them), 1)
     remainders = f.ReduceSum(f.Mod(f.Unsqueeze(numbers, [1]), candidates), [0], keepdims=0)
     return f.largest(f.Where(f.Equal(remainders, 0), candidates, 1))
 
 
-def _fixed_bags(f: Body, lookups: _Lookups, matrix: Term, ids: ir.Value) -> Term:
+def _fixed_bags(f: Body, lookups: _Lookups, matrix: Expr, ids: ir.Value) -> Expr:
     lengths = lookups.attribute(f, "lengths")
     places = f.Unsqueeze(f.indices(f.largest(lengths)), [1])
     is_live = f.Less(places, lengths)
     columns = f.Add(lookups.attribute(f, "columns"), f.Where(is_live, places, 0))
     values = lookups.fetch(f, f.cast(f.Gather(matrix, columns, axis=1), _INT64, ids))
 
-    def pooled(f: Body) -> Term:
+    def pooled(f: Body) -> Expr:
         live = f.if_needed(
             f.any(f.Not(is_live)), lambda f: lookups.mask(f, values, is_live), values
         )
@@ -156,7 +157,7 @@ def _fixed_bags(f: Body, lookups: _Lookups, matrix: Term, ids: ir.Value) -> Term
     return f.if_needed(f.any(f.Greater(lengths, 1)), pooled, values)
 
 
-def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Term, offsets: Term) -> Term:
+def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Expr, offsets: Expr) -> Expr:
     shape, offsets = f.late(f.Shape(ids), ids), f.late(offsets, ids)
     count, stride = (f.Slice(shape, [axis], [axis + 1]) for axis in (0, 1))
     firsts, counts = _read_offsets(f, lookups, offsets, count)
@@ -168,7 +169,7 @@ def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Term, offsets: Term) -> 
     listed = f.Concat(f.Reshape(ids, [-1]), [0], axis=0)
     columns = lookups.attribute(f, "columns")
 
-    def add_places(f: Body, turn: Term, pooled: Term) -> Term:
+    def add_places(f: Body, turn: Expr, pooled: Expr) -> Expr:
         places = f.Unsqueeze(f.Add(f.indices(step), f.Mul(turn, step)), [1])
         is_live = f.Less(places, counts)
         positions = f.Where(is_live, f.Add(f.Mul(f.Add(firsts, places), stride), columns), -1)
@@ -180,13 +181,13 @@ def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Term, offsets: Term) -> 
     return lookups.clear_empty(f, lookups.average(f, pooled, counts), counts)
 
 
-def _read_offsets(f: Body, lookups: _Lookups, offsets: Term, count: Term) -> tuple[Term, Term]:
+def _read_offsets(f: Body, lookups: _Lookups, offsets: Expr, count: Expr) -> tuple[Expr, Expr]:
     """Give each bag's start and length, as [batch, 1, fields]."""
     columns = lookups.attribute(f, "offset_columns")
     given = f.Gather(offsets, columns, axis=1)
     lacks_end = f.differs(f.attribute("bags", _INT), Bags.OFFSETS_AND_END)
 
-    def with_end(f: Body) -> Term:
+    def with_end(f: Body) -> Expr:
         shape = f.Concat(f.Where(lacks_end, [1], [0]), f.Shape(columns), axis=0)
         return f.Concat(given, f.Expand(f.Squeeze(count), shape), axis=0)
 
@@ -194,15 +195,17 @@ def _read_offsets(f: Body, lookups: _Lookups, offsets: Term, count: Term) -> tup
     firsts = f.Slice(bounds, [0], [-1], [0])
     counts = f.Sub(f.Slice(bounds, [1], [_END], [0]), firsts)
     outside = f.Or(f.Less(bounds, 0), f.Greater(bounds, count))
-    zero_if_sound = f.Gather([0], f.Add(f.count(outside), f.count(f.Less(counts, 0))))
+    zero_if_sound = guards.zero_or_failure(
+        f.op, f.Add(f.count(outside), f.count(f.Less(counts, 0)))
+    )
     return f.Unsqueeze(firsts, [1]), f.Unsqueeze(f.Add(counts, zero_if_sound), [1])
 
 
-def _with_dense(f: Body, looked_up: Term, matrix: Term, ids: ir.Value) -> Term:
+def _with_dense(f: Body, looked_up: Expr, matrix: Expr, ids: ir.Value) -> Expr:
     fields, places = f.spread(f.attribute("widths", _INTS))
     is_dense = f.Equal(f.Gather(f.attribute("kinds", _INTS), fields), Kind.DENSE)
 
-    def joined(f: Body) -> Term:
+    def joined(f: Body) -> Expr:
         columns = f.Add(f.Gather(f.attribute("columns", _INTS), fields), places)
         chosen = f.Or(is_dense, f.Not(f.any(is_dense)))  # Nothing is empty, even where not taken.
         dense = f.cast(f.take(matrix, f.Compress(columns, chosen, axis=0), 1), _FLOAT, ids)

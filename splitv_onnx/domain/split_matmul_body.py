@@ -10,7 +10,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.domain.bodies import Body, Branch, Term
+from splitv_onnx.domain.bodies import Body, Branch, Expr
 from splitv_onnx.graph import facts
 
 _INTS, _FLOAT = ir.AttributeType.INTS, ir.AttributeType.FLOAT
@@ -27,7 +27,7 @@ class Activation(enum.IntEnum):
     SILU = 7
 
 
-def meaning(f: Body, data: ir.Value, weights: ir.Value, bias: ir.Value) -> Term:
+def meaning(f: Body, data: ir.Value, weights: ir.Value, bias: ir.Value) -> Expr:
     starts, depths, widths = (f.attribute(name, _INTS) for name in ("starts", "depths", "widths"))
     deepest, widest, width = f.largest(depths), f.largest(widths), f.ReduceSum(widths)
 
@@ -48,7 +48,7 @@ def meaning(f: Body, data: ir.Value, weights: ir.Value, bias: ir.Value) -> Term:
     return _with_leading_axes(f, _activate(f, biased), data, width)
 
 
-def _with_leading_axes(f: Body, matrix: Term, data: ir.Value, width: Term) -> Term:
+def _with_leading_axes(f: Body, matrix: Expr, data: ir.Value, width: Expr) -> Expr:
     if facts.rank_of(data) == 2:
         return matrix
     leading = f.Slice(f.Shape(data), [0], [-1])
@@ -56,7 +56,7 @@ def _with_leading_axes(f: Body, matrix: Term, data: ir.Value, width: Term) -> Te
     return f.Reshape(matrix, f.Concat(f.Where(f.Equal(leading, 0), -1, leading), width, axis=0))
 
 
-def _matrices(f: Body, weights: Term, depths: Term, widths: Term) -> Term:
+def _matrices(f: Body, weights: Expr, depths: Expr, widths: Expr) -> Expr:
     """Give [layers, widest, deepest]."""
     sizes = f.Mul(depths, widths)
     first, depth, width = (
@@ -68,11 +68,11 @@ def _matrices(f: Body, weights: Term, depths: Term, widths: Term) -> Term:
     return f.Gather(f.Concat(weights, np.zeros(1, np.float32), axis=0), positions)
 
 
-def _activate(f: Body, x: Term) -> Term:
-    def times_half_step(f: Body, step: Term) -> Term:
+def _activate(f: Body, x: Expr) -> Expr:
+    def times_half_step(f: Body, step: Expr) -> Expr:
         return f.Mul(f.Mul(x, 0.5), f.Add(step, 1.0))
 
-    def gelu_tanh(f: Body) -> Term:
+    def gelu_tanh(f: Body) -> Expr:
         cubic = f.Add(x, f.Mul(f.Mul(f.Mul(x, x), x), 0.044715))
         return times_half_step(f, f.Tanh(f.Mul(cubic, math.sqrt(2 / math.pi))))
 

@@ -88,4 +88,5 @@ OP = Op(
     fallback=_functions,
     is_exact=lambda _: True,
     oldest_opset=lowering.OLDEST_OPSET,
+    moves_data=True,
 )

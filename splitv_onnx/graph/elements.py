@@ -24,11 +24,17 @@ _EXACT_IN_DOUBLE = 2**53
 
 @dataclasses.dataclass(frozen=True)
 class Length:
-    """A dynamic dimension of a tensor, plus a constant."""
+    """Where a number was measured: a dimension of a tensor, plus a constant."""
 
     tensor: ir.Value
     axis: int
     offset: int = 0
+
+    def as_sum(self) -> symbols.Sum:
+        """Give the number itself, which is equal wherever it was measured."""
+        known = symbols.Sum.of_dim(facts.dim_of(self.tensor, self.axis))
+        place = self.tensor, facts.front_axis(self.tensor, self.axis)
+        return (known or symbols.Sum.of(place)) + self.offset
 
     def measures(self, tensor: ir.Value, axis: int) -> bool:
         """Tell whether this is that dimension in every run, leaving the offset aside."""
@@ -88,8 +94,8 @@ def _add(a: Element, b: Element) -> Element:
 
 
 def _subtract(a: Element, b: Element) -> Element:
-    if isinstance(a, Length) and isinstance(b, Length) and a.measures(b.tensor, b.axis):
-        return a.offset - b.offset
+    if isinstance(a, Length) and isinstance(b, Length):
+        return (a.as_sum() - b.as_sum()).number
     return _add(a, -b) if isinstance(b, int | float) else None
 
 

@@ -1,12 +1,13 @@
-"""Dynamic lengths that can be proven equal.
+"""Dynamic lengths that can be proven equal, and all the arithmetic on them.
 
 A dimension's name proves nothing: nothing checks it, and exporters reuse names freely. So each
 dynamic dimension of an input, and each that an op makes, is an unknown of its own.
 """
 
+import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from splitv_onnx.spec import Dim
@@ -33,6 +34,51 @@ class Symbol(str):
     """A dynamic length. It reads and compares as its name, so ask `same` for a proof."""
 
     product: Product
+
+
+@dataclasses.dataclass(frozen=True)
+class Sum:
+    """A constant plus some unknowns, which are products of lengths or whatever a caller names."""
+
+    constant: int = 0
+    terms: frozenset[tuple[Hashable, int]] = frozenset()
+    """Each unknown, with its factor."""
+
+    @classmethod
+    def of(cls, unknown: Hashable, factor: int = 1) -> "Sum":
+        return cls(0, frozenset({(unknown, factor)}))
+
+    @classmethod
+    def of_dim(cls, dim: Dim) -> "Sum | None":
+        known = identity(dim)
+        if known is None:
+            return None
+        return cls(known) if isinstance(known, int) else cls.of(known.unknowns, known.factor)
+
+    def __add__(self, other: "Sum | int") -> "Sum":
+        other = other if isinstance(other, Sum) else Sum(other)
+        factors = dict(self.terms)
+        for unknown, factor in other.terms:
+            factors[unknown] = factors.get(unknown, 0) + factor
+        terms = frozenset(term for term in factors.items() if term[1])
+        return Sum(self.constant + other.constant, terms)
+
+    def __sub__(self, other: "Sum | int") -> "Sum":
+        return self + (other.times(-1) if isinstance(other, Sum) else -other)
+
+    def times(self, number: int) -> "Sum":
+        terms = frozenset((unknown, factor * number) for unknown, factor in self.terms if number)
+        return Sum(self.constant * number, terms)
+
+    @property
+    def number(self) -> int | None:
+        return None if self.terms else self.constant
+
+    @property
+    def unknown(self) -> Hashable:
+        """Give the one unknown that this is, or None if it is anything else."""
+        unknown = next(iter(self.terms), (None, 0))[0]
+        return unknown if self == Sum.of(unknown) else None
 
 
 def next_serial() -> int:
@@ -73,20 +119,23 @@ def is_older(dim: Dim, serial: int) -> bool:
     return isinstance(dim, int)
 
 
-def multiply(dims: Iterable[Dim]) -> Dim:
-    factor, is_known = 1, True
-    unknowns: list[Unknown] = []
-    for dim in dims:
-        if isinstance(dim, Symbol):
-            factor *= dim.product.factor
-            unknowns += dim.product.unknowns
-        elif isinstance(dim, int):
-            factor *= dim
+def product(lengths: Iterable[int | Product]) -> int | Product:
+    factor, unknowns = 1, list[Unknown]()
+    for length in lengths:
+        if isinstance(length, int):
+            factor *= length
         else:
-            is_known = False
-    if not factor or (is_known and not unknowns):
-        return factor
-    return symbol_for(Product(factor, tuple(sorted(unknowns)))) if is_known else None
+            factor *= length.factor
+            unknowns += length.unknowns
+    return Product(factor, tuple(sorted(unknowns))) if factor and unknowns else factor
+
+
+def multiply(dims: Iterable[Dim]) -> Dim:
+    lengths = list(map(identity, dims))
+    total = product(length for length in lengths if length is not None)
+    if total and None in lengths:
+        return None
+    return total if isinstance(total, int) else symbol_for(total)
 
 
 def divide(whole: Dim, part: Dim) -> Dim:

@@ -88,3 +88,21 @@ def sole_reader(value: ir.Value) -> ir.Node | None:
 
 def is_unused(value: ir.Value) -> bool:
     return not use_count(value) and not value.is_graph_output()
+
+
+def all_reads(node: ir.Node) -> Iterator[ir.Value]:
+    """Yield what the node reads, and what its subgraphs read or hand back."""
+    yield from filter(None, node.inputs)
+    for _, body in subgraphs(node):
+        yield from body.outputs
+        for inner in body:
+            yield from all_reads(inner)
+
+
+def varying_values(graph: ir.Graph) -> set[ir.Value]:
+    """Give the values that depend on what the inputs hold, and not only on their shapes."""
+    varying = {value for value in graph.inputs if not value.is_initializer()}
+    for node in graph:
+        if not is_op(node, "Shape", "Size") and not varying.isdisjoint(all_reads(node)):
+            varying.update(node.outputs)
+    return varying

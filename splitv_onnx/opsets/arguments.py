@@ -1,12 +1,12 @@
-"""Steps and pieces that several families share."""
+"""Moves and pieces that several families share."""
 
 import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.opsets.site import CannotMove, Site, Step, front
+from splitv_onnx.opsets.site import CannotMove, Move, Site, front
 
 
-def to_inputs(*names: str) -> Step:
+def to_inputs(*names: str) -> Move:
     """Make the step after which these lists of integers are the inputs from the second on."""
 
     def step(s: Site) -> None:
@@ -17,7 +17,7 @@ def to_inputs(*names: str) -> Step:
     return step
 
 
-def to_attributes(*names: str) -> Step:
+def to_attributes(*names: str) -> Move:
     def step(s: Site) -> None:
         for position, name in enumerate(names, 1):
             if s.input(position) is not None:
@@ -27,7 +27,7 @@ def to_attributes(*names: str) -> Step:
     return step
 
 
-def from_the_front(name: str, default: int | None = None, new_axes: bool = False) -> Step:
+def from_the_front(name: str, default: int | None = None, new_axes: bool = False) -> Move:
     """Make the step below opset 11, where axes are not negative. `new_axes` are the result's."""
 
     def step(s: Site) -> None:
@@ -40,7 +40,7 @@ def from_the_front(name: str, default: int | None = None, new_axes: bool = False
     return step
 
 
-def refusing(name: str, *values: object) -> Step:
+def refusing(name: str, *values: object) -> Move:
     """Make the step for an attribute of which the other version lacks some values."""
 
     def step(s: Site) -> None:
@@ -50,7 +50,7 @@ def refusing(name: str, *values: object) -> Step:
     return step
 
 
-def dropping(name: str) -> Step:
+def dropping(name: str) -> Move:
     def step(s: Site) -> None:
         s.node.attributes.pop(name, None)
 

@@ -1,4 +1,4 @@
-"""Steps that onnx supplies: an op's own function body, and its converter's adapters."""
+"""Moves that onnx supplies: an op's own function body, and its converter's adapters."""
 
 import functools
 from collections.abc import Mapping

@@ -16,7 +16,7 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.walking import Scope, is_op, node_label, standard_opset, user_functions
 from splitv_onnx.opsets import borrowing, families, fitting, schemas
-from splitv_onnx.opsets.site import CannotMove, Site, Step
+from splitv_onnx.opsets.site import CannotMove, Move, Site
 from splitv_onnx.shapes.refinement import infer_node
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.reading import read_split
@@ -89,7 +89,7 @@ class _Mover:
                 raise CannotMove("onnxruntime has no kernel for it there")
             self._survives(s, borrowing.write_function, must_run)
 
-    def _step(self, s: Site, version: int, after: int) -> Step | None:
+    def _step(self, s: Site, version: int, after: int) -> Move | None:
         op_type = s.node.op_type
         if borrowing.needs_function(op_type, s.opset, self._goal):
             return borrowing.write_function
@@ -97,7 +97,7 @@ class _Mover:
             return lambda s: borrowing.ask_converter(s, after)
         return (families.UP if after == version else families.DOWN).get((op_type, version))
 
-    def _survives(self, s: Site, step: Step, must_run: bool) -> bool:
+    def _survives(self, s: Site, step: Move, must_run: bool) -> bool:
         """Take a step, move what it wrote, and tell whether the node itself is still there."""
         node, read = s.node, s.node.inputs
         try:

@@ -14,7 +14,7 @@ from splitv_onnx.graph.folding import Folder
 from splitv_onnx.graph.internals import set_inputs
 
 WRITTEN_AT = 17
-"""Steps write new nodes at this opset, whatever the goal. They are then moved like any other."""
+"""Moves write new nodes at this opset, whatever the goal. They are then moved like any other."""
 
 
 class CannotMove(Exception):
@@ -126,8 +126,8 @@ class Site:
         return True
 
 
-Step: TypeAlias = Callable[[Site], None]
-Steps: TypeAlias = dict[tuple[str, int], Step]
+Move: TypeAlias = Callable[[Site], None]
+Moves: TypeAlias = dict[tuple[str, int], Move]
 """By op and version: what takes a node up to that version, or down from it."""
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx import files
-from splitv_onnx.checking import timing, trials
-from splitv_onnx.checking.feeds import FeedMaker
-from splitv_onnx.passes.sweeping import Recipe
+from splitv_onnx.checking import trials
+from splitv_onnx.checking.inputs.feeds import FeedMaker
+from splitv_onnx.passes.rewrite.sweep import Recipe
 from splitv_onnx.runtime import running
+from splitv_onnx.timing import stopwatch
 
 _SECONDS_EACH = 1.5
 _LEAST_GAIN = 0.01
@@ -34,9 +35,9 @@ def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> 
         if len(distinct) == 1:
             continue
         candidates = list(distinct.values())
-        opened = [timing.timed_session(files.to_proto(model)) for _, model in candidates]
+        opened = [stopwatch.timed_session(files.to_proto(model)) for _, model in candidates]
         feeds = trials.first_working(opened[0], maker)[0]
-        samples = timing.interleave(opened, feeds, _SECONDS_EACH * len(opened))
+        samples = stopwatch.interleave(opened, feeds, _SECONDS_EACH * len(opened))
         ratios = samples[1:] / samples[0]
         winner = int(np.median(ratios, axis=1).argmin())
         ratio, wins = np.median(ratios[winner]), np.mean(ratios[winner] < 1)

@@ -6,32 +6,30 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from splitv_onnx.checking.feeds import FeedMaker
-from splitv_onnx.checking.user_inputs import Shapes, complete_shapes
-from splitv_onnx.domain import split_v, table
+from splitv_onnx.checking.inputs.feeds import FeedMaker
+from splitv_onnx.checking.inputs.given import Shapes, complete_shapes
+from splitv_onnx.domain import table
 from splitv_onnx.errors import ModelError, SplitVWarning, UsageError
 from splitv_onnx.files.lossless import has_training_info
-from splitv_onnx.graph import facts, ir_versions
-from splitv_onnx.graph.walking import is_op, node_label, standard_opset
+from splitv_onnx.graph import ir_versions
+from splitv_onnx.graph.walking import is_op
 from splitv_onnx.opsets import schemas
-from splitv_onnx.passes import measuring
+from splitv_onnx.passes import kernel_choice, measuring
 from splitv_onnx.passes.converting import logger
-from splitv_onnx.passes.report import Cost, Declined, OptimizeReport
 from splitv_onnx.passes.results import RewritePass, RewriteResult
-from splitv_onnx.passes.rules import RULES, kernel
-from splitv_onnx.passes.rules.base import Decline
-from splitv_onnx.passes.rules.context import Variant
-from splitv_onnx.passes.sweeping import Recipe, sweep
+from splitv_onnx.passes.rewrite.context import Variant
+from splitv_onnx.passes.rewrite.report import Counts, OptimizeReport
+from splitv_onnx.passes.rewrite.sweep import Recipe, sweep
+from splitv_onnx.passes.rules import RULES
 from splitv_onnx.repair import survey
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found
 from splitv_onnx.shapes import workload
-from splitv_onnx.splits.reading import resolved_sizes
 from splitv_onnx.splits.record import Parts, Spelling
 from splitv_onnx.targets import emitting
 from splitv_onnx.targets.emitting import Target
 
-RULE_NAMES = (*(rule.name for rule in RULES), kernel.NAME)
+RULE_NAMES = (*(rule.name for rule in RULES), kernel_choice.NAME)
 
 
 def _known_rules(names: Iterable[str]) -> set[str]:
@@ -60,7 +58,7 @@ class OptimizePass(RewritePass):
         super().__init__()
         self._target = None if target is None else emitting.as_target(target)
         self._skip = _known_rules(skip)
-        if self._target is Target.CUSTOM and kernel.NAME in self._skip:
+        if self._target is Target.CUSTOM and kernel_choice.NAME in self._skip:
             self._target = Target.AUTO
         self._shapes = dict(shapes or {})
         self._measure = measure
@@ -86,7 +84,7 @@ class OptimizePass(RewritePass):
                 emitting.make_pending(model, [pair for pair in found if pair[0].faults])
             if changed or recipe.shapes:
                 workload.infer_with_hints(model, recipe.shapes)
-            report.before = Cost.of(model)
+            report.before = Counts.of(model)
             if self._measure:
                 maker = FeedMaker(model, [split for split, _ in found], None, self._shapes)
                 build = functools.partial(self._trial, model)
@@ -120,11 +118,11 @@ class OptimizePass(RewritePass):
         target = recipe.target
         custom = emitting.choose_custom([split for split, _ in found], target)
         if target is Target.CUSTOM:
-            custom -= _kept_from_kernel(model, found, custom, report)
+            custom -= kernel_choice.left_to_split(model, found, custom, report)
         elif target is None and was_custom:
             custom |= {split.node for split, _ in found if split.spelling is Spelling.PENDING}
         changed |= bool(emitting.emit(model, found, target, custom))
-        report.after = Cost.of(model)
+        report.after = Counts.of(model)
         return changed
 
 
@@ -154,29 +152,11 @@ def _with_shape_nodes(found: Found) -> Found:
     ]
 
 
-def _kept_from_kernel(
-    model: ir.Model, found: Found, custom: set[ir.Node], report: OptimizeReport
-) -> set[ir.Node]:
-    kept = set()
-    opset = standard_opset(model.opset_imports) or 0
-    for split, _ in found:
-        if split.node not in custom or not split_v.split_takes(facts.dtype_of(split.data), opset):
-            continue
-        try:
-            kernel.check_fusions(split.data, split.outputs, opset)
-            if isinstance(split.axis, int) and not emitting.needs_resolving(resolved_sizes(split)):
-                kernel.check_size(split.data, split.outputs, split.axis)
-        except Decline as reason:
-            report.declined.append(Declined(kernel.NAME, node_label(split.node), str(reason)))
-            kept.add(split.node)
-        else:
-            report.fired.update([kernel.NAME] * (split.spelling is not Spelling.CUSTOM))
-    return kept
-
-
 class RulePass(OptimizePass):
     """Apply one rule, by the name that `--skip` takes, wherever it holds."""
 
     def __init__(self, rule: str, *, shapes: Shapes | None = None) -> None:
         others = set(RULE_NAMES) - _known_rules([rule])
-        super().__init__("custom" if rule == kernel.NAME else None, skip=others, shapes=shapes)
+        super().__init__(
+            "custom" if rule == kernel_choice.NAME else None, skip=others, shapes=shapes
+        )

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.graph import symbols
+from splitv_onnx.graph import guards, symbols
 from splitv_onnx.graph.elements import COMPARISONS, Element, as_dim
 from splitv_onnx.graph.folding import sliced
 from splitv_onnx.graph.traits import Trait, ops_with
@@ -19,7 +19,7 @@ from splitv_onnx.shapes.einsum import read_equation
 from splitv_onnx.shapes.operands import Operands, Unproven, broadcast, broadcast_dim, front
 from splitv_onnx.spec import Dim, Shape
 
-Rule = Callable[[Operands], Shape]
+ShapeRule = Callable[[Operands], Shape]
 
 _OPEN_END = 2**31 - 1
 _EXACT_IN_FLOAT = 2**24
@@ -83,6 +83,8 @@ def _concat(o: Operands) -> Shape:
 
 
 def _reshape(o: Operands) -> Shape:
+    if guards.is_guard(o.node):
+        return o.shape()
     source, wanted = o.types[0][1], o.elements(1, "shape")
     if wanted is None:
         raise Unproven
@@ -236,7 +238,7 @@ def _einsum(o: Operands) -> Shape:
     return tuple(broadcast_dim(lengths[label]) for label in result)
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, ShapeRule] = {
     **dict.fromkeys((*ops_with(Trait.UNARY), "Cast", "CastLike", "Clip", "Identity"), _same),
     **dict.fromkeys(ops_with(Trait.BINARY | Trait.LOGICAL), _broadcast),
     **dict.fromkeys(("Mean", "Mod", "Pow", "PRelu", "Sum"), _broadcast),

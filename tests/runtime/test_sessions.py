@@ -11,7 +11,7 @@ from graphs import assert_same, needs_kernel, noise, parse, stock_session
 from shared_data import ROOT
 
 import splitv_onnx as sv
-from splitv_onnx.checking.profiling import profile
+from splitv_onnx.timing.profiling import profile
 
 OP = sv.SplitV([2, -1], 0, 2)
 has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()

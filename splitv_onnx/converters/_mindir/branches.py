@@ -25,7 +25,7 @@ class DeadEndError(Exception):
     """The code being followed gives no result: it raises, or cannot be reached."""
 
 
-class Step(tuple[Any, ...]):
+class Iteration(tuple[Any, ...]):
     """What one pass through a loop gives: whether to go round again, then the variables."""
 
 
@@ -96,7 +96,7 @@ def _follow(
 
 def _write_if(builder: Builder, condition: Tensor, then: _Branch, otherwise: _Branch) -> Any:
     outputs: list[Tensor] = []
-    is_step = isinstance(then.result, Step)  # Then nothing reads on but through the result.
+    is_step = isinstance(then.result, Iteration)  # Then nothing reads on but through the result.
 
     def join(first: Any, second: Any) -> Any:
         if isinstance(first, tuple) and isinstance(second, tuple):

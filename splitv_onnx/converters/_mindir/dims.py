@@ -6,48 +6,44 @@ is known to be the batch again.
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable
 from typing import TypeAlias
 
-Dim: TypeAlias = int | str
+from splitv_onnx.graph import symbols
 
-_MADE_UP = "?"  # Starts the name of a length that no input names.
+Dim: TypeAlias = int | str
 
 
 def is_named(dim: Dim) -> bool:
     """Tell whether this is the length of an input's dynamic axis."""
-    return isinstance(dim, str) and not dim.startswith(_MADE_UP)
+    return isinstance(dim, str) and not dim.startswith(symbols.INVENTED)
 
 
 class Dims:
+    """Lengths pass through onnx's shape inference as names. This keeps what each stands for."""
+
     def __init__(self) -> None:
-        self._counter = itertools.count()
-        self._products: dict[str, tuple[int, Counter[str]]] = {}
+        self._symbols: dict[str, symbols.Symbol] = {}
         self._derived: dict[tuple[Dim, ...], str] = {}
 
     def new(self) -> str:
-        return f"{_MADE_UP}{next(self._counter)}"
+        return str(self._named(symbols.fresh()))
 
     def factors(self, dims: Iterable[Dim]) -> tuple[int, Counter[str]]:
         """Give a product as a number and the names that multiply it."""
-        number, names = 1, Counter[str]()
-        for dim in dims:
-            if isinstance(dim, int):
-                number *= dim
-            else:
-                factor, own = self._products.get(dim, (1, Counter([dim])))
-                number, names = number * factor, names + own
-        return number, names
+        total = self._multiplied(dims)
+        if isinstance(total, int):
+            return total, Counter()
+        return total.product.factor, Counter(each.name for each in total.product.unknowns)
 
     def product(self, dims: Iterable[Dim]) -> Dim:
-        return self._named(*self.factors(dims))
+        return self._named(self._multiplied(dims))
 
     def sum(self, *dims: Dim) -> Dim:
         terms = [self.factors([dim]) for dim in dims if dim != 0] or [self.factors([0])]
         if all(names == terms[0][1] for _, names in terms):
-            return self._named(sum(number for number, _ in terms), terms[0][1])
+            return self.product([sum(number for number, _ in terms), *terms[0][1].elements()])
         return self.derived("+", *sorted(dims, key=str))
 
     def derived(self, operation: str, *dims: Dim) -> str:
@@ -61,16 +57,18 @@ class Dims:
 
     def quotient(self, whole: Iterable[Dim], part: Iterable[Dim]) -> Dim | None:
         """Divide one product by another, if that leaves no remainder at any length."""
-        (above, names), (below, others) = self.factors(whole), self.factors(part)
-        if not below or above % below or others - names:
-            return None
-        return self._named(above // below, names - others)
+        quotient = symbols.divide(self._multiplied(whole), self._multiplied(part))
+        return None if quotient is None else self._named(quotient)
 
-    def _named(self, number: int, names: Counter[str]) -> Dim:
-        if not names or not number:
-            return number
-        if number == 1 and names.total() == 1:
-            return next(iter(names))
-        name = f"{_MADE_UP}{number}*{sorted(names.elements())}"
-        self._products[name] = number, names
-        return name
+    def _multiplied(self, dims: Iterable[Dim]) -> int | symbols.Symbol:
+        total = symbols.multiply(dim if isinstance(dim, int) else self._symbol(dim) for dim in dims)
+        assert isinstance(total, int | symbols.Symbol)
+        return total
+
+    def _symbol(self, name: str) -> symbols.Symbol:
+        return self._symbols.get(name) or self._symbols.setdefault(name, symbols.fresh(name))
+
+    def _named(self, dim: Dim) -> Dim:
+        if isinstance(dim, symbols.Symbol):
+            self._symbols[str(dim)] = dim
+        return dim if isinstance(dim, int) else str(dim)

@@ -6,12 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import numpy.typing as npt
 import onnx
 
 from splitv_onnx.converters._mindir.dims import Dim
 from splitv_onnx.converters._mindir.tensors import Tensor
+from splitv_onnx.graph.evaluation import compute
 from splitv_onnx.graph.traits import Trait, ops_with
 
 # On these, onnx's reference implementation and the runtimes agree.
@@ -34,11 +34,8 @@ def fold(
         or _is_disputed(node.op_type, arrays)
     ):
         return None
-    from onnx.reference import ReferenceEvaluator  # It takes a second to import.
-
-    with np.errstate(all="ignore"):
-        (result,) = ReferenceEvaluator(node, opsets={"": opset}).run(None, arrays)
-    return np.asarray(result) if np.shape(result) == tuple(lengths) else None
+    result = compute(node, [arrays.get(name) for name in node.input], opset)
+    return result if result is not None and result.shape == tuple(lengths) else None
 
 
 def _is_disputed(op_type: str, arrays: Mapping[str, npt.NDArray[Any]]) -> bool:

@@ -131,7 +131,7 @@ class Interpreter:
             self._running.pop()
         result = values[graph.output[0].name]
         step = next((frame.step for frame in reversed(frames) if frame.step), None)
-        return step.leaving if step and not isinstance(result, branches.Step) else result
+        return step.leaving if step and not isinstance(result, branches.Iteration) else result
 
     def _lift(self, value: Any) -> Any:
         if isinstance(value, tuple):

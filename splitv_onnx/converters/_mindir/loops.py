@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import onnx
 
 from splitv_onnx.converters._mindir import branches
-from splitv_onnx.converters._mindir.branches import Step
+from splitv_onnx.converters._mindir.branches import Iteration
 from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.tensors import BOOL, INT64, LOST, Tensor, UnsupportedError
 
@@ -31,14 +31,14 @@ class Pass:
     def __init__(self, arguments: Arguments) -> None:
         self._given = list(_leaves(arguments))
         self._before = [_copy(leaf) for leaf in self._given]
-        self.leaving = Step((False, _rebuilt(arguments, self._before)))
+        self.leaving = Iteration((False, _rebuilt(arguments, self._before)))
         self.overwritten: set[int] = set()
         self.rebound: set[int] = set()
         self.shared: set[int] = set()
 
-    def again(self, arguments: Arguments) -> Step:
+    def again(self, arguments: Arguments) -> Iteration:
         if _outline(arguments) != _outline(self.leaving[1]):
-            return Step((True, arguments))
+            return Iteration((True, arguments))
         handed = list(_leaves(arguments))
         for k, (given, before) in enumerate(zip(self._given, self._before, strict=True)):
             if not branches.is_same(given, before):
@@ -49,7 +49,7 @@ class Pass:
                 if isinstance(given, Tensor) and any(handed[k] is other for other in others):
                     self.shared.update(j for j, x in enumerate(handed) if x is handed[k])
                     self.shared.update(j for j, x in enumerate(self._given) if x is handed[k])
-        return Step((True, arguments))
+        return Iteration((True, arguments))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,13 +5,13 @@ A step down from an op's first version writes it in older ops.
 
 import importlib
 
-from splitv_onnx.opsets.site import Steps
+from splitv_onnx.opsets.site import Moves
 
 _NAMES = """activations arithmetic constants control einsum indexing layout normalization pooling
 quantization reductions resampling"""
 _FAMILIES = [importlib.import_module(f"{__name__}.{name}") for name in _NAMES.split()]
-UP: Steps = {key: step for family in _FAMILIES for key, step in family.UP.items()}
-DOWN: Steps = {key: step for family in _FAMILIES for key, step in family.DOWN.items()}
+UP: Moves = {key: step for family in _FAMILIES for key, step in family.UP.items()}
+DOWN: Moves = {key: step for family in _FAMILIES for key, step in family.DOWN.items()}
 
 
 def knows(version: int) -> bool:

@@ -2,7 +2,7 @@
 
 from splitv_onnx.graph import facts
 from splitv_onnx.opsets.arguments import from_the_front
-from splitv_onnx.opsets.site import CannotMove, Site, Steps, front
+from splitv_onnx.opsets.site import CannotMove, Moves, Site, front
 
 _NORMALIZING = ("Hardmax", "LogSoftmax", "Softmax")
 
@@ -43,9 +43,9 @@ def _dropout(s: Site) -> None:
     s.node.attributes.clear()
 
 
-_DROPOUT: Steps = {("Dropout", 10): _dropout, ("Dropout", 12): _dropout}
-UP: Steps = {(op_type, 13): _to_one_axis for op_type in _NORMALIZING} | _DROPOUT
-DOWN: Steps = {
+_DROPOUT: Moves = {("Dropout", 10): _dropout, ("Dropout", 12): _dropout}
+UP: Moves = {(op_type, 13): _to_one_axis for op_type in _NORMALIZING} | _DROPOUT
+DOWN: Moves = {
     **{(op_type, 13): _from_one_axis for op_type in _NORMALIZING},
     **{(op_type, 11): from_the_front("axis") for op_type in _NORMALIZING},
     **_DROPOUT,

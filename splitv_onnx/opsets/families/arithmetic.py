@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.opsets.arguments import dropping
-from splitv_onnx.opsets.site import CannotMove, Site, Steps
+from splitv_onnx.opsets.site import CannotMove, Moves, Site
 
 _CLIPPED_AT_11 = (ir.DataType.FLOAT, ir.DataType.FLOAT16, None)
 
@@ -94,8 +94,8 @@ def _gemm_with_bias(s: Site) -> None:
         s.pop("beta")
 
 
-UP: Steps = {("Clip", 11): _clip_up}
-DOWN: Steps = {
+UP: Moves = {("Clip", 11): _clip_up}
+DOWN: Moves = {
     **{(op_type, 8): _without_broadcasting for op_type in ("Max", "Mean", "Min", "Sum")},
     # These act only on types that the older version lacks anyway.
     **{(op_type, 19): dropping("saturate") for op_type in ("Cast", "CastLike")},

@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.site import CannotMove, Site, Steps
+from splitv_onnx.opsets.site import CannotMove, Moves, Site
 
 
 def _as_tensor(s: Site) -> None:
@@ -32,5 +32,5 @@ def _as_floats(s: Site) -> None:
         raise CannotMove("there it is a float, which cannot hold its value")
 
 
-UP: Steps = {}
-DOWN: Steps = {("Constant", 9): _as_floats, ("Constant", 12): _as_tensor}
+UP: Moves = {}
+DOWN: Moves = {("Constant", 9): _as_floats, ("Constant", 12): _as_tensor}

@@ -3,7 +3,7 @@
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import can_succeed
 from splitv_onnx.graph.walking import subgraphs
-from splitv_onnx.opsets.site import CannotMove, Site, Steps
+from splitv_onnx.opsets.site import CannotMove, Moves, Site
 
 
 def _branches_of_one_shape(s: Site) -> None:
@@ -34,8 +34,8 @@ def _branches_of_tensors(s: Site) -> None:
         raise CannotMove("there it gives no sequence")
 
 
-UP: Steps = {("Scan", 9): _scan_with_batch}
-DOWN: Steps = {
+UP: Moves = {("Scan", 9): _scan_with_batch}
+DOWN: Moves = {
     ("Identity", 14): _identity_of_tensors,
     ("Identity", 16): _identity_of_tensors,
     ("If", 13): _branches_of_tensors,

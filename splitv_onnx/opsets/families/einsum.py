@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.opsets.arguments import positions
-from splitv_onnx.opsets.site import CannotMove, Site, Steps
+from splitv_onnx.opsets.site import CannotMove, Moves, Site
 from splitv_onnx.shapes.einsum import Labels, read_equation
 from splitv_onnx.spec import Dim
 
@@ -15,7 +15,7 @@ _SPARE = ("<row>", "<column>")
 """Labels for the axis of length 1 that makes a matrix of a vector."""
 
 
-class _Term(NamedTuple):
+class _Labelled(NamedTuple):
     value: ir.Value
     labels: Labels
     lengths: dict[str, Dim]
@@ -37,7 +37,7 @@ def _einsum(s: Site) -> None:
     s.give(_arranged(s, total, result))
 
 
-def _diagonal(s: Site, value: ir.Value, labels: Labels) -> _Term:
+def _diagonal(s: Site, value: ir.Value, labels: Labels) -> _Labelled:
     """Zero all but the diagonal of each repeated label. Its further axes are then summed away."""
     b, rank, source = s.b, len(labels), value
     unique = [x if labels.index(x) == at else f"<{at}>" for at, x in enumerate(labels)]
@@ -45,19 +45,19 @@ def _diagonal(s: Site, value: ir.Value, labels: Labels) -> _Term:
         if (first := labels.index(label)) != axis:
             is_kept = b.op("Equal", *(positions(s, source, at, rank) for at in (first, axis)))
             value = b.op("Where", is_kept, value, s.number(0, s.dtype()))
-    term = _Term(value, unique, dict(zip(unique, facts.shape_of(source) or (), strict=True)))
+    term = _Labelled(value, unique, dict(zip(unique, facts.shape_of(source) or (), strict=True)))
     return _summed(s, term, set(labels))
 
 
-def _summed(s: Site, term: _Term, kept: set[str]) -> _Term:
+def _summed(s: Site, term: _Labelled, kept: set[str]) -> _Labelled:
     axes = [axis for axis, label in enumerate(term.labels) if label not in kept]
     if not axes:
         return term
     value = s.b.op("ReduceSum", term.value, s.b.integers(axes), keepdims=0)
-    return _Term(value, [label for label in term.labels if label in kept], term.lengths)
+    return _Labelled(value, [label for label in term.labels if label in kept], term.lengths)
 
 
-def _arranged(s: Site, term: _Term, wanted: Labels, least_rank: int = 0) -> ir.Value:
+def _arranged(s: Site, term: _Labelled, wanted: Labels, least_rank: int = 0) -> ir.Value:
     """Order the axes as wanted. Those that the term lacks get length 1, but for leading ones."""
     value, order = term.value, [term.labels.index(x) for x in wanted if x in term.labels]
     if order != sorted(order):
@@ -68,7 +68,7 @@ def _arranged(s: Site, term: _Term, wanted: Labels, least_rank: int = 0) -> ir.V
     return s.b.with_axes("Unsqueeze", value, missing) if missing else value
 
 
-def _product(s: Site, left: _Term, right: _Term, needed: set[str]) -> _Term:
+def _product(s: Site, left: _Labelled, right: _Labelled, needed: set[str]) -> _Labelled:
     """Multiply two terms, and sum over as many unneeded labels as one MatMul can."""
     shared = [label for label in left.labels if label in right.labels]
     lengths = left.lengths | right.lengths
@@ -79,7 +79,7 @@ def _product(s: Site, left: _Term, right: _Term, needed: set[str]) -> _Term:
     if not inner:
         labels = left.labels + [label for label in right.labels if label not in shared]
         value = s.b.op("Mul", _arranged(s, left, labels), _arranged(s, right, labels))
-        return _Term(value, labels, lengths)
+        return _Labelled(value, labels, lengths)
     left, right = (_merged(s, term, inner) for term in (left, right))
     rows, columns = (
         [label for label in term.labels if label not in shared] or [spare]
@@ -94,10 +94,10 @@ def _product(s: Site, left: _Term, right: _Term, needed: set[str]) -> _Term:
     labels = [*outer, rows[-1], columns[-1]]
     if spare := [axis for axis, label in enumerate(labels) if label in _SPARE]:
         value = s.b.with_axes("Squeeze", value, spare)
-    return _Term(value, [label for label in labels if label not in _SPARE], lengths)
+    return _Labelled(value, [label for label in labels if label not in _SPARE], lengths)
 
 
-def _merged(s: Site, term: _Term, inner: Labels) -> _Term:
+def _merged(s: Site, term: _Labelled, inner: Labels) -> _Labelled:
     """Make one axis of several static ones, under the first one's label."""
     if len(inner) == 1:
         return term
@@ -105,8 +105,8 @@ def _merged(s: Site, term: _Term, inner: Labels) -> _Term:
     length = math.prod(int(term.lengths[label] or 0) for label in inner)
     shape = s.b.integers([0] * len(others) + [length])
     value = s.b.op("Reshape", _arranged(s, term, others + inner), shape)
-    return _Term(value, [*others, inner[0]], term.lengths)
+    return _Labelled(value, [*others, inner[0]], term.lengths)
 
 
-UP: Steps = {}
-DOWN: Steps = {("Einsum", 12): _einsum}
+UP: Moves = {}
+DOWN: Moves = {("Einsum", 12): _einsum}

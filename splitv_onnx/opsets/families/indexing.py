@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.opsets.arguments import from_the_front, positions, refusing, to_inputs
-from splitv_onnx.opsets.site import CannotMove, Site, Steps
+from splitv_onnx.opsets.site import CannotMove, Moves, Site
 
 
 def _gather_without_batch(s: Site) -> None:
@@ -63,8 +63,8 @@ def _triangle(s: Site) -> None:
     return s.become("Where", is_cut, s.number(0, dtype), s.data)
 
 
-UP: Steps = {("Scatter", 11): _scatter_up, ("TopK", 10): to_inputs("k")}
-DOWN: Steps = {
+UP: Moves = {("Scatter", 11): _scatter_up, ("TopK", 10): to_inputs("k")}
+DOWN: Moves = {
     ("Compress", 11): from_the_front("axis"),
     ("Gather", 11): _gather_from_the_front,
     ("GatherND", 12): _gather_without_batch,

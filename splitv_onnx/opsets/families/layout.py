@@ -12,7 +12,7 @@ from splitv_onnx.opsets.arguments import (
     to_attributes,
     to_inputs,
 )
-from splitv_onnx.opsets.site import CannotMove, Site, Steps, front
+from splitv_onnx.opsets.site import CannotMove, Moves, Site, front
 from splitv_onnx.spec import INT64_MAX
 
 _BOUNDS = ("starts", "ends", "axes")
@@ -82,13 +82,13 @@ def _pad_on_all_axes(s: Site) -> None:
         s.set_input(3, None)
 
 
-UP: Steps = {
+UP: Moves = {
     ("Pad", 11): _pad_up,
     ("Slice", 10): to_inputs(*_BOUNDS),
     ("Squeeze", 13): to_inputs("axes"),
     ("Unsqueeze", 13): to_inputs("axes"),
 }
-DOWN: Steps = {
+DOWN: Moves = {
     ("Concat", 11): from_the_front("axis"),
     ("Flatten", 11): from_the_front("axis"),
     ("Pad", 11): _pad_down,

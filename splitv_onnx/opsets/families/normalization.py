@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.site import CannotMove, Site, Steps, front
+from splitv_onnx.opsets.site import CannotMove, Moves, Site, front
 
 
 def _batch_for_inference(s: Site) -> None:
@@ -50,11 +50,11 @@ def _with_axes(s: Site) -> None:
     s.set("axes", s.get("axes", (0, 2, 3)))
 
 
-UP: Steps = {
+UP: Moves = {
     ("BatchNormalization", 14): _batch_for_inference,
     ("MeanVarianceNormalization", 13): _with_axes,
 }
-DOWN: Steps = {
+DOWN: Moves = {
     ("BatchNormalization", 14): _batch_for_inference,
     ("BatchNormalization", 15): _batch_of_one_type,
     ("LayerNormalization", 17): _layer,

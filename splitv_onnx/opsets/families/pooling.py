@@ -1,7 +1,7 @@
 """Pools, and RoiAlign."""
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets.site import CannotMove, Site, Steps
+from splitv_onnx.opsets.site import CannotMove, Moves, Site
 
 
 def _undilated(s: Site) -> None:
@@ -47,8 +47,8 @@ def _align_down(s: Site) -> None:
         raise CannotMove("that opset has no half_pixel coordinates")
 
 
-UP: Steps = {("RoiAlign", 16): _align_up}
-DOWN: Steps = {
+UP: Moves = {("RoiAlign", 16): _align_up}
+DOWN: Moves = {
     **{(f"{kind}Pool", 22): _counting_every_window for kind in ("Average", "Lp", "Max")},
     ("AveragePool", 19): _average_down,
     ("LpPool", 18): _undilated,

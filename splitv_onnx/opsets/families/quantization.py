@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.opsets.arguments import dropping
-from splitv_onnx.opsets.site import CannotMove, Site, Step, Steps, front
+from splitv_onnx.opsets.site import CannotMove, Move, Moves, Site, front
 
 
 def _is_per_tensor(s: Site) -> bool:
@@ -47,7 +47,7 @@ def _typed_by_zero_point(s: Site) -> None:
         s.set_input(2, s.b.constant(np.zeros(s.constant(1, "scale").shape, dtype.numpy())))
 
 
-def _typed_by_scale(name: str) -> Step:
+def _typed_by_scale(name: str) -> Move:
     def step(s: Site) -> None:
         if s.get(name) and s.get(name) == s.dtype(1):
             s.pop(name)
@@ -55,8 +55,8 @@ def _typed_by_scale(name: str) -> Step:
     return step
 
 
-UP: Steps = {}
-DOWN: Steps = {
+UP: Moves = {}
+DOWN: Moves = {
     ("DequantizeLinear", 13): _dequantize,
     ("DequantizeLinear", 23): _typed_by_scale("output_dtype"),
     ("QuantizeLinear", 13): _per_tensor,

@@ -2,7 +2,7 @@
 
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.opsets.arguments import from_the_front, to_attributes
-from splitv_onnx.opsets.site import Site, Steps
+from splitv_onnx.opsets.site import Moves, Site
 
 _AXES_AS_INPUT = [(op, 13 if op == "ReduceSum" else 18) for op in ops_with(Trait.REDUCES)]
 
@@ -33,8 +33,8 @@ def _fourier_down(s: Site) -> None:
     s.set_input(2, None)
 
 
-UP: Steps = {**dict.fromkeys(_AXES_AS_INPUT, _axes_to_input), ("DFT", 20): _fourier_up}
-DOWN: Steps = {
+UP: Moves = {**dict.fromkeys(_AXES_AS_INPUT, _axes_to_input), ("DFT", 20): _fourier_up}
+DOWN: Moves = {
     **dict.fromkeys(_AXES_AS_INPUT, _axes_to_attribute),
     **{(op_type, 11): from_the_front("axes") for op_type, _ in _AXES_AS_INPUT},
     ("ArgMax", 11): from_the_front("axis"),

@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.opsets.arguments import refusing, spread, to_attributes
-from splitv_onnx.opsets.site import CannotMove, Site, Steps
+from splitv_onnx.opsets.site import CannotMove, Moves, Site
 
 _FLOAT = ir.DataType.FLOAT
 _COORDINATES = "coordinate_transformation_mode"
@@ -108,14 +108,14 @@ def _grid_down(s: Site) -> None:
     s.set("mode", next((old for old, new in _GRID_MODES.items() if new == mode), mode))
 
 
-UP: Steps = {
+UP: Moves = {
     ("GridSample", 20): _grid_up,
     ("Resize", 11): _resize_from_10,
     ("Resize", 13): _resize_from_11,
     ("Upsample", 9): _scales_to_input,
     ("Upsample", 10): _upsample_to_resize,
 }
-DOWN: Steps = {
+DOWN: Moves = {
     ("GridSample", 20): _grid_down,
     ("Resize", 10): _resize_to_upsample,
     ("Resize", 11): _resize_to_10,

@@ -1,20 +1,22 @@
 """The optimizer's rules, in the order in which they are tried. A module with a RULE is one."""
 
-from splitv_onnx.passes.rules import (
-    bags,
-    batch,
+from splitv_onnx.passes.rules import bags, batch
+from splitv_onnx.passes.rules.cleanup import (
+    duplicates,
+    fold,
+    idle,
+    reshapes,
+    to_gemm,
+    to_matmul,
+    whole_slice,
+)
+from splitv_onnx.passes.rules.splits import (
     concat_split,
     constants,
-    duplicates,
     empty_pieces,
-    fold,
-    gemms,
     hoist,
-    idle,
     nested,
-    products,
     push_up,
-    reshapes,
     rest,
     shuffle,
     siblings,
@@ -22,7 +24,6 @@ from splitv_onnx.passes.rules import (
     slices,
     split_concat,
     unused_pieces,
-    whole_slice,
 )
 
 RULES = (
@@ -33,7 +34,7 @@ RULES = (
     fold.RULE,
     whole_slice.RULE,
     reshapes.RULE,
-    products.RULE,
+    to_matmul.RULE,
     rest.RULE,
     slices.RULE,
     constants.RULE,
@@ -49,6 +50,6 @@ RULES = (
     split_concat.RULE,
     batch.RULE,
     batch.GROUP_MATMULS,
-    gemms.RULE,
+    to_gemm.RULE,
     unused_pieces.RULE,
 )

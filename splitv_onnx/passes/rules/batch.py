@@ -13,24 +13,20 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import node_label
-from splitv_onnx.passes.batching import (
-    describing,
-    fused_layers,
-    fused_lookups,
-    ops,
-    sinks,
-    writing,
-)
-from splitv_onnx.passes.batching.choosing import Chooser, Trial
-from splitv_onnx.passes.batching.costs import Cost
-from splitv_onnx.passes.batching.existing import cost_of
-from splitv_onnx.passes.batching.joining import FEWEST_STACKED
-from splitv_onnx.passes.batching.lanes import Style
-from splitv_onnx.passes.batching.regions import Reader, Region, find_regions
-from splitv_onnx.passes.batching.terms import ABSORBED
-from splitv_onnx.passes.batching.viewing import View
-from splitv_onnx.passes.rules.base import Decline, Plan, Rule
-from splitv_onnx.passes.rules.context import Context
+from splitv_onnx.passes.batching.cost.model import Cost
+from splitv_onnx.passes.batching.lanes.steps import Style
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.ops import layers, lookups, shape
+from splitv_onnx.passes.batching.program import nodes
+from splitv_onnx.passes.batching.program.terms import ABSORBED
+from splitv_onnx.passes.batching.search import wording
+from splitv_onnx.passes.batching.search.graph_cost import cost_of
+from splitv_onnx.passes.batching.search.regions import Reader, Region, find_regions
+from splitv_onnx.passes.batching.search.trials import Chooser, Trial
+from splitv_onnx.passes.batching.sinks import concat
+from splitv_onnx.passes.batching.sinks.joining import FEWEST_STACKED
+from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.rule import Decline, Plan, Rule
 
 _OLDEST_OPSET = 9
 _NOISE = 0.02
@@ -68,13 +64,13 @@ class _Survey:
 
 def _fusers(view: View) -> tuple[list[Reader], list[Reader]]:
     """Give the readers of lookups of any widths, and those of layers of any shapes."""
-    if fused_layers.has_kernels(view):
-        return [fused_lookups.read_lookup], [fused_layers.read_layer]
-    return [], [fused_layers.read_layer] if GROUP_MATMULS.name in view.context.rule_names else []
+    if layers.has_kernels(view):
+        return [lookups.read_lookup], [layers.read_layer]
+    return [], [layers.read_layer] if GROUP_MATMULS.name in view.context.rule_names else []
 
 
 def _has_layers(region: Region) -> bool:
-    return any(map(fused_layers.has_layers, region.groups))
+    return any(map(layers.has_layers, region.groups))
 
 
 def _find_layers(node: ir.Node, context: Context) -> Plan | None:
@@ -83,7 +79,7 @@ def _find_layers(node: ir.Node, context: Context) -> Plan | None:
 
 
 def _find(node: ir.Node, context: Context, needs_layers: bool = False) -> Plan | None:
-    if not sinks.may_be_sink(node) or context.opset(node) < _OLDEST_OPSET:
+    if not concat.may_be_sink(node) or context.opset(node) < _OLDEST_OPSET:
         return None
     if node.graph not in context.memo:
         context.memo[node.graph] = _Survey(node, context)
@@ -111,7 +107,7 @@ def _find(node: ir.Node, context: Context, needs_layers: bool = False) -> Plan |
         return max(
             paying, key=lambda plan: float(((plan.trial.old - plan.trial.new) / whole).sum())
         )
-    if reason := describing.why_not(regions[-1], survey.view):
+    if reason := wording.why_not(regions[-1], survey.view):
         raise Decline(reason)
     return None
 
@@ -147,8 +143,7 @@ class _Batch(Plan):
         self._groups = [group for group in self.region.groups if group in self.trial.styles]
         sink = self.region.sinks[0]
         lanes = (
-            describing.describe(self._groups, self.view)
-            or f"{len(sink.inputs):,} parts moved at once"
+            wording.describe(self._groups, self.view) or f"{len(sink.inputs):,} parts moved at once"
         )
         self._description = f"{lanes}, into '{node_label(sink.nodes[0])}'"
 
@@ -156,10 +151,10 @@ class _Batch(Plan):
         anchor = self.region.sinks[0].nodes[0]
         old = [value.producer() for value in self.trial.results]
         b = editor.builder(anchor)
-        writing.write(b, self.trial.results)
+        nodes.write(b, self.trial.results)
         released = []
-        for _, layers, columns in self.trial.joins:
-            for layer in layers:
+        for _, dense, columns in self.trial.joins:
+            for layer in dense:
                 data, weights, *rest = layer.inputs
                 axis = layer.attributes.get_int("transB", 0)
                 matrix = np.take(np.asarray(facts.constant_of(weights)), np.asarray(columns), axis)
@@ -171,7 +166,7 @@ class _Batch(Plan):
 
     def is_exact(self) -> bool:
         return (
-            all(ops.keeps_bits(step) for group in self._groups for step in group.steps)
+            all(shape.keeps_bits(step) for group in self._groups for step in group.steps)
             and all(sink.axis is not None for sink in self.region.sinks)
             and not any(each.layers or each.term.op == ABSORBED for each in self.trial.joins)
         )
@@ -182,7 +177,7 @@ class _Batch(Plan):
 
 RULE = Rule(
     "batch",
-    sinks.ROOTS,
+    concat.ROOTS,
     _find,
     regroups=True,
     can_lose=True,

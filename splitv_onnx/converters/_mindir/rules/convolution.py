@@ -18,7 +18,7 @@ from splitv_onnx.converters._mindir.rules import (
 )
 from splitv_onnx.converters._mindir.rules.padding import Pairs
 from splitv_onnx.converters._mindir.rules.table import rule
-from splitv_onnx.converters._mindir.rules.windows import Sizes, Window, spatial
+from splitv_onnx.converters._mindir.rules.windows import Footprint, Sizes, spatial
 from splitv_onnx.converters._mindir.tensors import (
     Index,
     Tensor,
@@ -30,9 +30,9 @@ from splitv_onnx.converters._mindir.tensors import (
 _REPEATED = "dilations groups in_channel input_size kernel_size out_channel strides"
 
 
-def _window(weight: Tensor, stride: Sizes, dilation: Sizes) -> Window:
+def _window(weight: Tensor, stride: Sizes, dilation: Sizes) -> Footprint:
     kernel = [known(size, "a kernel size") for size in weight.shape[2:]]
-    return Window.of(len(kernel), kernel, stride, dilation)
+    return Footprint.of(len(kernel), kernel, stride, dilation)
 
 
 def _explicit(pad: Sizes, pad_list: Sequence[int] | None) -> Sizes:
@@ -95,7 +95,7 @@ def _spread(
     g: Builder,
     x: Tensor,
     weight: Tensor,
-    window: Window,
+    window: Footprint,
     pairs: Pairs,
     group: int,
     bias: Tensor | None = None,
@@ -185,7 +185,7 @@ def _transposed(
     return _spread(g, x, weight, window, pairs, group)
 
 
-def _patches(g: Builder, x: Tensor, window: Window, pairs: Pairs) -> Tensor:
+def _patches(g: Builder, x: Tensor, window: Footprint, pairs: Pairs) -> Tensor:
     """Give (batch, channel, row in the kernel, column in the kernel, row, column)."""
     x = padding.pad(g, x, pairs)
     for k in (1, 0):
@@ -204,7 +204,7 @@ def _columns(
     if len(g.items(pads)) > 2:
         raise UnsupportedError("padding that differs between the two sides")
     pairs = [(amount, amount) for amount in spatial(2, pads)]
-    patches = _patches(g, x, Window.of(2, ksizes, strides, dilations), pairs)
+    patches = _patches(g, x, Footprint.of(2, ksizes, strides, dilations), pairs)
     return layout.flatten(g, layout.flatten(g, patches, 4, 5), 2, 3)
 
 
@@ -217,6 +217,6 @@ def _flat_columns(g: Builder, x: Tensor, *sizes: Sizes) -> Tensor:
 def _patches_as_channels(
     g: Builder, x: Tensor, ksizes: Sizes, strides: Sizes, rates: Sizes, padding: int | str
 ) -> Tensor:
-    window = Window.of(2, ksizes, strides, rates)
+    window = Footprint.of(2, ksizes, strides, rates)
     patches = _patches(g, x, window, window.pairs(g, x, padding, 0))
     return layout.flatten(g, layout.transpose(g, patches, [0, 2, 3, 1, 4, 5]), 1, 3)

@@ -12,14 +12,14 @@ from splitv_onnx.converters._mindir.builder import Builder
 from splitv_onnx.converters._mindir.rules import layout, padding, scalars, windows
 from splitv_onnx.converters._mindir.rules.padding import Pairs
 from splitv_onnx.converters._mindir.rules.table import rule
-from splitv_onnx.converters._mindir.rules.windows import Sizes, Window, spatial
+from splitv_onnx.converters._mindir.rules.windows import Footprint, Sizes, spatial
 from splitv_onnx.converters._mindir.tensors import (
     Tensor,
     known,
 )
 
 
-def _with_ceiling(g: Builder, x: Tensor, window: Window, pairs: Pairs) -> Pairs:
+def _with_ceiling(g: Builder, x: Tensor, window: Footprint, pairs: Pairs) -> Pairs:
     """Say `ceil_mode` as more padding, since runtimes differ on a window that starts in it."""
     longer = []
     for axis, (before, after) in enumerate(pairs):
@@ -32,7 +32,7 @@ def _with_ceiling(g: Builder, x: Tensor, window: Window, pairs: Pairs) -> Pairs:
     return longer
 
 
-def _pool(op_type: str, g: Builder, x: Tensor, window: Window, pairs: Pairs) -> Tensor:
+def _pool(op_type: str, g: Builder, x: Tensor, window: Footprint, pairs: Pairs) -> Tensor:
     """Pool with padding that takes no part in the maximum, or in the mean."""
     attributes = window.attributes(pairs)
     amounts = zip((attributes or {}).get("pads", ()), window.kernel * 2, strict=False)
@@ -51,7 +51,7 @@ def _pool(op_type: str, g: Builder, x: Tensor, window: Window, pairs: Pairs) -> 
     return g.op("Div", pooled(x, 0), pooled(ones, 0))
 
 
-def _largest(g: Builder, x: Tensor, window: Window, pairs: Pairs, ceil_mode: bool) -> Tensor:
+def _largest(g: Builder, x: Tensor, window: Footprint, pairs: Pairs, ceil_mode: bool) -> Tensor:
     return _pool(
         "MaxPool", g, x, window, _with_ceiling(g, x, window, pairs) if ceil_mode else pairs
     )
@@ -60,7 +60,7 @@ def _largest(g: Builder, x: Tensor, window: Window, pairs: Pairs, ceil_mode: boo
 def _mean(
     g: Builder,
     x: Tensor,
-    window: Window,
+    window: Footprint,
     pairs: Pairs,
     ceil_mode: bool,
     counts_padding: bool,
@@ -97,7 +97,7 @@ def _by_mode(
     divisor_override: int = 0,
 ) -> Tensor:
     windows.check_channels_first(format)
-    window = Window.of(count, kernel_size, strides)
+    window = Footprint.of(count, kernel_size, strides)
     rounds_up = ceil_mode == 1 and windows.mode_name(pad_mode) == "pad"
 
     def layer(y: Tensor) -> Tensor:
@@ -120,7 +120,7 @@ def _max_pool(
     ceil_mode: bool,
     argmax_type: object = None,
 ) -> Tensor:
-    window = Window.of(count, kernel_size, strides, dilation)
+    window = Footprint.of(count, kernel_size, strides, dilation)
     pairs = [(amount, amount) for amount in spatial(count, pads)]
     return windows.batched(g, x, count, lambda y: _largest(g, y, window, pairs, ceil_mode))
 
@@ -136,7 +136,7 @@ def _average_pool(
     count_include_pad: bool,
     divisor_override: int | None = None,
 ) -> Tensor:
-    window = Window.of(count, kernel_size, strides)
+    window = Footprint.of(count, kernel_size, strides)
     pairs = [(amount, amount) for amount in spatial(count, pads)]
     options = ceil_mode, count_include_pad, divisor_override
     return windows.batched(g, x, count, lambda y: _mean(g, y, window, pairs, *options))

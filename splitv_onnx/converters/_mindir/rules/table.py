@@ -27,14 +27,14 @@ _BOOKKEEPING = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Rule:
+class Primitive:
     write: Callable[..., Any]
     signature: inspect.Signature
     ignored: frozenset[str]
     required: Mapping[str, Sequence[Any]]
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, Primitive] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +59,7 @@ def rule(
 
     def enter(function: _Function) -> _Function:
         ignored = frozenset(f"{_BOOKKEEPING} {ignoring}".split())
-        entry = Rule(function, inspect.signature(function), ignored, required)
+        entry = Primitive(function, inspect.signature(function), ignored, required)
         RULES.update(dict.fromkeys(op_types.split(), entry))
         return function
 

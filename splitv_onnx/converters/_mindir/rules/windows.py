@@ -47,13 +47,15 @@ def batched(g: Builder, x: Tensor, count: int, layer: Callable[[Tensor], Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
-class Window:
+class Footprint:
     kernel: list[int]
     strides: list[int]
     dilations: list[int]
 
     @classmethod
-    def of(cls, count: int, kernel: Sizes, strides: Sizes | None, dilations: Sizes = 1) -> Window:
+    def of(
+        cls, count: int, kernel: Sizes, strides: Sizes | None, dilations: Sizes = 1
+    ) -> Footprint:
         return cls(*(spatial(count, sizes) for sizes in (kernel, strides or kernel, dilations)))
 
     @property

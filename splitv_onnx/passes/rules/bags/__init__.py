@@ -16,10 +16,10 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import is_op, subgraphs
+from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.rule import Decline, Plan, Rule
 from splitv_onnx.passes.rules.bags import fused, padded, reading, sums, writing
 from splitv_onnx.passes.rules.bags.record import Bag, Fixed, Offsets
-from splitv_onnx.passes.rules.base import Decline, Plan, Rule
-from splitv_onnx.passes.rules.context import Context
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.targets.emitting import Target
 from splitv_onnx.text import counted

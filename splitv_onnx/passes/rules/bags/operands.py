@@ -5,10 +5,10 @@ import dataclasses
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts, symbols
+from splitv_onnx.graph.symbols import Sum
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.rules.bags import sums
 from splitv_onnx.passes.rules.bags.record import Fixed, Offsets, Rows
-from splitv_onnx.passes.rules.bags.sums import Sum
 from splitv_onnx.passes.rules.bags.turn import Element, Turn
 
 
@@ -92,7 +92,7 @@ def _stepped(starts: ir.Value, matrix: ir.Value | None, outer: Turn) -> Fixed | 
     if first != Sum() or limit is None or step != sums.length(matrix, 1):
         return None
     known = length if isinstance(length, int) else None
-    if limit == sums.of_dim(symbols.multiply([batch, length])):
+    if limit == Sum.of_dim(symbols.multiply([batch, length])):
         return Fixed(known, matrix)
     # One exporter takes the batch from whichever input it met first.
     match list(limit.terms), limit.constant:

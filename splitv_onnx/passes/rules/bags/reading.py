@@ -11,22 +11,22 @@ import onnx_ir as ir
 
 from splitv_onnx.domain.split_gather_body import Kind
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.symbols import Sum
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
+from splitv_onnx.passes.rewrite.rule import Decline
 from splitv_onnx.passes.rules.bags import operands, sums
 from splitv_onnx.passes.rules.bags.record import Bag, Rows
-from splitv_onnx.passes.rules.bags.sums import Sum
 from splitv_onnx.passes.rules.bags.turn import (
     TURN,
     Appended,
     IsZero,
     Pooled,
     Positive,
-    Term,
+    Span,
+    Symbolic,
     Turn,
-    Window,
 )
-from splitv_onnx.passes.rules.base import Decline
 
 _TRUE = (Sum(1),)
 _TYPES = (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.FLOAT16)
@@ -38,7 +38,7 @@ class _Frame:
 
     loop: ir.Node
     body: ir.Graph
-    given: dict[ir.Value, Term]
+    given: dict[ir.Value, Symbolic]
     turns: Sum
     made: ir.Value
     """The body's output: the row, or the sequence with the row appended."""
@@ -46,7 +46,7 @@ class _Frame:
     result: ir.Value
     keeps_axis: bool
 
-    def row(self, answers: dict[Positive | IsZero, bool]) -> Term:
+    def row(self, answers: dict[Positive | IsZero, bool]) -> Symbolic:
         term = Turn(self.body, self.given, answers).term(self.made)
         if self.sequence is None:
             return term
@@ -63,7 +63,7 @@ def read(loop: ir.Node) -> Bag | None:
     # Any window in the body tells which questions its Ifs may ask.
     turn = Turn(frame.body, frame.given)
     slices = (turn.term(node.outputs[0]) for node in nodes if is_op(node, "Slice"))
-    for window in (term for term in slices if isinstance(term, Window)):
+    for window in (term for term in slices if isinstance(term, Span)):
         if bag := _bag(frame, window.start, window.end, window.of):
             return bag
     if any(is_op(node, "Loop") for node in nodes):
@@ -83,7 +83,7 @@ def _frame(loop: ir.Node) -> _Frame | None:
     if len(used) != 1 or len(body.inputs) != 2 + len(firsts):
         return None
     outer = Turn(body, {})
-    given: dict[ir.Value, Term] = {body.inputs[0]: (TURN,), body.inputs[1]: _TRUE}
+    given: dict[ir.Value, Symbolic] = {body.inputs[0]: (TURN,), body.inputs[1]: _TRUE}
     for index, (first, carried) in enumerate(zip(firsts, body.inputs[2:], strict=True)):
         given[carried] = (TURN,) if outer.sum(first) == Sum() and index not in used else None
     turn = Turn(body, given)
@@ -107,7 +107,7 @@ def _frame(loop: ir.Node) -> _Frame | None:
     return _Frame(loop, body, given, turns, made, sequence, reader.outputs[0], keeps_axis)
 
 
-def _turns(most: ir.Value | None, starts: Term, goes_on: Term, outer: Turn) -> Sum | None:
+def _turns(most: ir.Value | None, starts: Symbolic, goes_on: Symbolic, outer: Turn) -> Sum | None:
     if most is not None:
         return outer.sum(most) if starts == goes_on == _TRUE else None
     if not isinstance(goes_on, Positive):
@@ -121,7 +121,7 @@ def _bag(frame: _Frame, start: Sum, end: Sum, sliced: ir.Value | Rows) -> Bag | 
     """Run the body for each kind of bag, and see that every kind is pooled alike."""
     count = sums.length(_as_rows(sliced).listed)
 
-    def row(is_empty: bool = False, is_last: bool = False, is_past: bool = False) -> Term:
+    def row(is_empty: bool = False, is_last: bool = False, is_past: bool = False) -> Symbolic:
         answers: dict[Positive | IsZero, bool] = {Positive(count - start): not is_past}
         for difference, answer in ((start - end, is_empty), (frame.turns - 1 - TURN, is_last)):
             answers |= dict.fromkeys((IsZero(difference), IsZero(difference.times(-1))), answer)
@@ -164,6 +164,6 @@ def _as_rows(sliced: ir.Value | Rows) -> Rows:
     return sliced if isinstance(sliced, Rows) else operands.rows(sliced)
 
 
-def _is_zeros(term: Term, shape: tuple[int, ...]) -> bool:
+def _is_zeros(term: Symbolic, shape: tuple[int, ...]) -> bool:
     array = facts.constant_of(term) if isinstance(term, ir.Value) else None
     return array is not None and array.shape == shape and not array.any()

@@ -1,53 +1,14 @@
 """The integers of a Loop as sums of unknowns, so that two spellings of one number compare equal."""
 
-import dataclasses
-from collections.abc import Hashable
-
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts, integers, symbols
+from splitv_onnx.graph import facts, integers
 from splitv_onnx.graph.elements import WHOLE, Length
 from splitv_onnx.graph.folding import Folder
+from splitv_onnx.graph.symbols import Sum
 from splitv_onnx.graph.walking import is_op
-from splitv_onnx.spec import Dim
 
 _OPEN_END = 2**31 - 1
-
-
-@dataclasses.dataclass(frozen=True)
-class Sum:
-    constant: int = 0
-    terms: frozenset[tuple[Hashable, int]] = frozenset()
-    """Each unknown, with its factor."""
-
-    @classmethod
-    def of(cls, unknown: Hashable, factor: int = 1) -> "Sum":
-        return cls(0, frozenset({(unknown, factor)}))
-
-    def __add__(self, other: "Sum | int") -> "Sum":
-        other = other if isinstance(other, Sum) else Sum(other)
-        factors = dict(self.terms)
-        for unknown, factor in other.terms:
-            factors[unknown] = factors.get(unknown, 0) + factor
-        terms = frozenset(term for term in factors.items() if term[1])
-        return Sum(self.constant + other.constant, terms)
-
-    def __sub__(self, other: "Sum | int") -> "Sum":
-        return self + (other.times(-1) if isinstance(other, Sum) else -other)
-
-    def times(self, number: int) -> "Sum":
-        terms = frozenset((unknown, factor * number) for unknown, factor in self.terms if number)
-        return Sum(self.constant * number, terms)
-
-    @property
-    def number(self) -> int | None:
-        return None if self.terms else self.constant
-
-    @property
-    def unknown(self) -> Hashable:
-        """Give the one unknown that this is, or None if it is anything else."""
-        unknown = next(iter(self.terms), (None, 0))[0]
-        return unknown if self == Sum.of(unknown) else None
 
 
 def numbers(value: ir.Value | None) -> list[int] | None:
@@ -104,14 +65,7 @@ def length(value: ir.Value, axis: int = 0) -> Sum:
             return length(whole) - skipped
         if is_op(node, "Concat") and node.attributes.get_int("axis") == 0:
             return sum((length(part) for part in node.inputs if part), Sum())
-    return of_dim(facts.dim_of(value, axis)) or Sum.of((value, axis))
-
-
-def of_dim(dim: Dim) -> Sum | None:
-    known = symbols.identity(dim)
-    if known is None:
-        return None
-    return Sum(known) if isinstance(known, int) else Sum.of(known.unknowns, known.factor)
+    return Length(value, axis).as_sum()
 
 
 def folded(value: ir.Value) -> tuple[Sum, ...] | None:
@@ -120,7 +74,7 @@ def folded(value: ir.Value) -> tuple[Sum, ...] | None:
     if found is None or found.dtype not in (*WHOLE, ir.DataType.BOOL):
         return None
     sums = [
-        length(e.tensor, e.axis) + e.offset if isinstance(e, Length) else of_dim(e)
+        length(e.tensor, e.axis) + e.offset if isinstance(e, Length) else Sum.of_dim(e)
         for e in found.elements.flat
     ]
     return tuple(filter(None, sums)) if all(sums) else None

@@ -9,9 +9,9 @@ import onnx_ir as ir
 from splitv_onnx.domain.split_gather_body import Kind
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.elements import WHOLE
+from splitv_onnx.graph.symbols import Sum
 from splitv_onnx.passes.rules.bags import sums
 from splitv_onnx.passes.rules.bags.record import Rows
-from splitv_onnx.passes.rules.bags.sums import Sum
 
 TURN = Sum.of("turn")
 _POOLINGS = {"ReduceSum": Kind.SUM, "ReduceMean": Kind.MEAN, "ReduceMax": Kind.MAX}
@@ -43,7 +43,7 @@ class Real:
 
 
 @dataclasses.dataclass(frozen=True)
-class Window:
+class Span:
     """`of[start:end]`."""
 
     of: ir.Value | Rows
@@ -54,7 +54,7 @@ class Window:
 
 @dataclasses.dataclass(frozen=True)
 class Pooled:
-    window: Window
+    window: Span
     pooling: Kind
     keeps_axis: bool
     divisor: Sum | None = None
@@ -63,11 +63,11 @@ class Pooled:
 @dataclasses.dataclass(frozen=True)
 class Appended:
     sequence: ir.Value
-    member: "Term"
+    member: "Symbolic"
 
 
-Term: TypeAlias = (
-    tuple[Sum, ...] | Positive | IsZero | Real | Window | Pooled | Appended | ir.Value | None
+Symbolic: TypeAlias = (
+    tuple[Sum, ...] | Positive | IsZero | Real | Span | Pooled | Appended | ir.Value | None
 )
 """A tuple is a small tensor of integers or flags. A value stands for itself."""
 
@@ -78,13 +78,13 @@ class Turn:
     def __init__(
         self,
         body: ir.Graph,
-        given: Mapping[ir.Value, Term],
+        given: Mapping[ir.Value, Symbolic],
         answers: Mapping[Positive | IsZero, bool] | None = None,
     ) -> None:
         self._inside = {body, *body.subgraphs()}
         self._terms, self._answers = dict(given), answers or {}
 
-    def term(self, value: ir.Value | None) -> Term:
+    def term(self, value: ir.Value | None) -> Symbolic:
         if value is None:
             return None
         if value not in self._terms:
@@ -95,7 +95,7 @@ class Turn:
         term = self.term(value)
         return term[0] if isinstance(term, tuple) and len(term) == 1 else None
 
-    def _evaluate(self, value: ir.Value) -> Term:
+    def _evaluate(self, value: ir.Value) -> Symbolic:
         node, stored = value.producer(), facts.stored_tensor(value)
         if stored is not None or node is None:
             return (stored is not None and stored.size == 1 and sums.folded(value)) or value
@@ -110,7 +110,7 @@ class Turn:
             return term if is_known else sums.folded(value) or value
         return value
 
-    def _apply(self, node: ir.Node, result: ir.Value) -> Term:
+    def _apply(self, node: ir.Node, result: ir.Value) -> Symbolic:
         if node.op_type in ("Shape", "Size"):
             return self._measure(node)
         first, *others = [*map(self.term, node.inputs)] or [None]
@@ -136,9 +136,9 @@ class Turn:
             case "Div", Pooled(pooling=Kind.SUM, divisor=None) as pooled, Real(divisor):
                 is_flat = node.inputs[1] and facts.rank_of(node.inputs[1]) in (0, 1)
                 return dataclasses.replace(pooled, divisor=divisor) if is_flat else None
-        return _on_window(node, first, others) if isinstance(first, Window) else None
+        return _on_window(node, first, others) if isinstance(first, Span) else None
 
-    def _measure(self, node: ir.Node) -> Term:
+    def _measure(self, node: ir.Node) -> Symbolic:
         tensor = node.inputs[0]
         if tensor is None or (rank := facts.rank_of(tensor)) is None or not self._is_fixed(tensor):
             return None
@@ -151,7 +151,7 @@ class Turn:
         """Tell whether the value is the same in every turn, since it comes from outside."""
         return value.graph not in self._inside
 
-    def _choose(self, node: ir.Node, result: ir.Value, condition: Term) -> Term:
+    def _choose(self, node: ir.Node, result: ir.Value, condition: Symbolic) -> Symbolic:
         if isinstance(condition, Positive | IsZero):
             answer = self._answers.get(condition)
         else:
@@ -162,34 +162,32 @@ class Turn:
         branch = node.attributes["then_branch" if answer else "else_branch"].as_graph()
         return self.term(branch.outputs[result.index() or 0])
 
-    def _gather(self, node: ir.Node, data: Term, index: Term) -> Term:
+    def _gather(self, node: ir.Node, data: Symbolic, index: Symbolic) -> Symbolic:
         source = node.inputs[0]
         match data, index:
             case tuple() as elements, (Sum() as at,) if at.number in range(len(elements)):
                 return (elements[at.constant],)
             case _, (Sum() as at,) if source and self._is_fixed(source):
                 return _element(source, at)
-            case _, Window(ir.Value() as ids, start, end, False) if facts.rank_of(ids) == 1:
+            case _, Span(ir.Value() as ids, start, end, False) if facts.rank_of(ids) == 1:
                 if source and (self._is_fixed(source) or facts.stored_tensor(source) is not None):
-                    return Window(
-                        Rows(source, ids, is_inside=not self._is_fixed(source)), start, end
-                    )
+                    return Span(Rows(source, ids, is_inside=not self._is_fixed(source)), start, end)
         return None
 
-    def _slice(self, node: ir.Node, start: Sum, end: Sum) -> Term:
+    def _slice(self, node: ir.Node, start: Sum, end: Sum) -> Symbolic:
         source = node.inputs[0]
         if source is None or not self._is_fixed(source):
             return None
-        return _element(source, start) if end == start + 1 else Window(source, start, end)
+        return _element(source, start) if end == start + 1 else Span(source, start, end)
 
 
-def _cast(number: Sum, dtype: ir.DataType | None) -> Term:
+def _cast(number: Sum, dtype: ir.DataType | None) -> Symbolic:
     if dtype in WHOLE or (dtype == ir.DataType.BOOL and number.number in (0, 1)):
         return (number,)
     return Real(number) if dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE) else None
 
 
-def _arithmetic(op_type: str, one: Sum, other: Sum) -> Term:
+def _arithmetic(op_type: str, one: Sum, other: Sum) -> Symbolic:
     match op_type:
         case "Add":
             return (one + other,)
@@ -206,7 +204,7 @@ def _arithmetic(op_type: str, one: Sum, other: Sum) -> Term:
     return None
 
 
-def _element(vector: ir.Value, at: Sum) -> Term:
+def _element(vector: ir.Value, at: Sum) -> Symbolic:
     shift = (at - TURN).number
     if shift is None or shift < 0 or facts.rank_of(vector) != 1:
         return None
@@ -214,7 +212,7 @@ def _element(vector: ir.Value, at: Sum) -> Term:
     return (Sum.of(Element(whole, shift + skipped)),) if facts.dtype_of(whole) in WHOLE else None
 
 
-def _on_window(node: ir.Node, window: Window, others: list[Term]) -> Term:
+def _on_window(node: ir.Node, window: Span, others: list[Symbolic]) -> Symbolic:
     is_vector = isinstance(window.of, ir.Value) and facts.rank_of(window.of) == 1
     if node.op_type in _POOLINGS and sums.axes_of(node) == [0] and not is_vector:
         keeps_axis = bool(node.attributes.get_int("keepdims", 1))
@@ -222,10 +220,10 @@ def _on_window(node: ir.Node, window: Window, others: list[Term]) -> Term:
     if node.op_type == "Unsqueeze" and is_vector and not window.is_column:
         is_column = sums.axes_of(node) in ([1], [-1])
         return dataclasses.replace(window, is_column=True) if is_column else None
-    if node.op_type == "Mul" and isinstance(other := others[0], Window):
+    if node.op_type == "Mul" and isinstance(other := others[0], Span):
         rows, column = (other, window) if window.is_column else (window, other)
         match rows.of, column:
-            case Rows(weights=None) as plain, Window(ir.Value() as weights, start, end, True):
-                weighted = Window(dataclasses.replace(plain, weights=weights), start, end)
+            case Rows(weights=None) as plain, Span(ir.Value() as weights, start, end, True):
+                weighted = Span(dataclasses.replace(plain, weights=weights), start, end)
                 return weighted if (start, end) == (rows.start, rows.end) else None
     return None

@@ -1,0 +1,1 @@
+"""Whether two outputs agree, and how far they may lie apart."""

@@ -1,0 +1,1 @@
+"""How long onnxruntime takes over a node."""

@@ -1,0 +1,122 @@
+"""One graph as the search sees it: through Squeezes and their kin, and with pieces as places."""
+
+import functools
+import itertools
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.traits import Trait, has_trait
+from splitv_onnx.graph.walking import all_reads, sole_reader
+from splitv_onnx.passes.batching.cost.model import Cost, Costs
+from splitv_onnx.passes.batching.program.shapes import Dims, core
+from splitv_onnx.passes.patterns.weights import identity_of
+from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.splits.windows import window_of
+
+_PLAIN_TYPES = frozenset(
+    ir.DataType[name]
+    for name in ("BOOL", "DOUBLE", "FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "UINT8")
+)
+
+
+class Piece(NamedTuple):
+    whole: ir.Value
+    axis: int
+    start: int
+    end: int
+
+
+class View:
+    def __init__(self, anchor: ir.Node, context: Context) -> None:
+        self.context = context
+        self.graph = context.scope(anchor).graph
+        self.opset = context.opset(anchor)
+        self.nodes = _needed_nodes(self.graph)
+        """Those that an output depends on, each after its inputs."""
+        self.dims = Dims(list(self.nodes), context.typical_shape)
+        self.costs = Costs(self.dims)
+        self.node_costs: dict[ir.Node, Cost] = {}
+        self.identity_of = functools.cache(identity_of)
+        self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__
+        self._sources: dict[ir.Value, ir.Value] = {}
+        self._pieces: dict[ir.Value, Piece | None] = {}
+
+    def is_plain(self, value: ir.Value | None) -> bool:
+        """Tell whether the value has a proven shape, and a type that every op here takes."""
+        return (
+            value is not None
+            and facts.dtype_of(value) in _PLAIN_TYPES
+            and self.dims.shape(value) is not None
+            and not facts.is_out_of_reach(facts.stored_tensor(value))
+        )
+
+    def seen_through(self, node: ir.Node | None) -> ir.Value | None:
+        """Give the node's input, if it only adds or drops axes of length 1."""
+        if node is None or not has_trait(node, Trait.RESHAPES) or node not in self.nodes:
+            return None
+        data = node.inputs[0]
+        before, after = self.dims.shape(data) if data else None, self.dims.shape(node.outputs[0])
+        return None if before is None or after is None or core(before) != core(after) else data
+
+    def source(self, value: ir.Value) -> ir.Value:
+        if value not in self._sources:
+            source = value
+            while (earlier := self.seen_through(source.producer())) is not None:
+                source = earlier
+            self._sources[value] = source
+        return self._sources[value]
+
+    def private_source(self, value: ir.Value | None) -> ir.Node | None:
+        """Give the node behind a value, if nothing else reads what it makes."""
+        while value is not None and sole_reader(value):
+            node = value.producer()
+            if (value := self.seen_through(node)) is None:
+                return node if node in self.nodes else None
+        return None
+
+    def piece(self, value: ir.Value) -> Piece | None:
+        """Read a piece of a split, a Slice or a constant Gather, on a static axis."""
+        node = value.producer()
+        if value not in self._pieces and node is not None and node in self.nodes:
+            self._pieces |= dict.fromkeys(node.outputs)
+            for output, piece in self._pieces_of(node):
+                whole = self.dims.shape(piece.whole) if self.is_plain(piece.whole) else None
+                if whole and isinstance(whole[piece.axis], int) and self.is_plain(output):
+                    self._pieces[output] = piece
+        return self._pieces.get(value)
+
+    def _pieces_of(self, node: ir.Node) -> Iterator[tuple[ir.Value, Piece]]:
+        if (split := self.context.split(node)) and split.sizes and min(split.sizes) >= 0:
+            edges = itertools.pairwise(itertools.accumulate(split.sizes, initial=0))
+            for output, (start, end) in zip(split.outputs, edges, strict=True):
+                yield output, Piece(split.data, split.axis, start, end)
+        elif window := window_of(node):
+            yield node.outputs[0], Piece(window.data, window.axis, window.start, window.end)
+
+    def kind_of(self, operand: ir.Value) -> Hashable:
+        """Give what operands must have in common to be packed."""
+        is_constant = facts.stored_tensor(operand) is not None
+        return facts.dtype_of(operand), self.dims[operand], is_constant
+
+
+def _needed_nodes(graph: ir.Graph) -> dict[ir.Node, list[ir.Node]]:
+    """Give each node with those that it reads from. Edits leave the graph itself unsorted."""
+
+    def producers(values: Iterator[ir.Value]) -> list[ir.Node]:
+        found = {value.producer(): None for value in values}
+        return [node for node in found if node is not None and node.graph is graph]
+
+    order: dict[ir.Node, list[ir.Node]] = {}
+    waiting: list[tuple[ir.Node, list[ir.Node] | None]]
+    waiting = [(node, None) for node in reversed(producers(iter(graph.outputs)))]
+    while waiting:
+        node, earlier = waiting.pop()
+        if earlier is not None:
+            order[node] = earlier
+        elif node not in order:
+            earlier = producers(all_reads(node))
+            waiting += [(node, earlier), *((each, None) for each in reversed(earlier))]
+    return order

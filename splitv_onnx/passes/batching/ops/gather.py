@@ -1,0 +1,125 @@
+"""Gathers from tables of their own are one Gather from the tables joined.
+
+An id is moved to its table's start. A negative one first wraps within its own table, and one
+outside it goes past the end of the joined table, so that it is still Gather's error.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts, guards, joined
+from splitv_onnx.passes.batching.lanes.layout import LANE, Pack, arranged
+from splitv_onnx.passes.batching.lanes.packer import Packer
+from splitv_onnx.passes.batching.lanes.steps import Group, Step, Style
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.program.shapes import Shape, core, with_length
+from splitv_onnx.passes.batching.program.terms import TABLE, Program, Term
+
+_MOST_LISTED_ROWS = 2**11
+_MOD_OPSET = 10
+
+
+def read(node: ir.Node, view: View) -> Step | None:
+    table, ids = node.inputs
+    stored = facts.stored_tensor(table) if table else None
+    if not table or not ids or not joined.can_join(stored) or facts.stored_tensor(ids) is not None:
+        return None
+    if facts.front_axis(table, node.attributes.get_int("axis", 0)) != 0:
+        return None
+    form = (facts.dtype_of(table), view.dims[table][1:])
+    return Step(node.outputs[0], (node,), (ids,), _write, form, table=table)
+
+
+def stored_table(value: ir.Value | None) -> ir.TensorProtocol:
+    stored = facts.stored_tensor(value) if value else None
+    assert stored is not None
+    return stored
+
+
+def joined_table(program: Program, tables: Sequence[ir.TensorProtocol], shape: Shape) -> Term:
+    numbers = [dim for dim in shape if isinstance(dim, int)]
+    return program.op(TABLE, (), shape, tables[0].dtype, make=lambda: joined.join(tables, numbers))
+
+
+def _row_counts(group: Group) -> dict[ir.Value | None, int]:
+    return {step.table: stored_table(step.table).shape.numpy()[0] for step in group.steps}
+
+
+def _column(p: Packer) -> tuple[int, ...]:
+    """OpenCV 4 takes a vector for a column, and so adds an axis to what is gathered from it."""
+    return (1,) if p.is_portable else ()
+
+
+def _write(p: Packer, group: Group) -> Pack:
+    first, rows = group.first.table, _row_counts(group)
+    assert first is not None
+    if len(rows) == 1:
+        table, ids = p.given(first), p.pack(group.operand(0))
+    else:
+        shape = (sum(rows.values()), *(core(p.dims[first][1:]) or _column(p)))
+        table = joined_table(p.program, list(map(stored_table, rows)), shape)
+        ids = _positions_among_kin(p, group)
+    # Ids are cheaper to move than the rows that they stand for.
+    if ids.axis == 0 and len(ids.order) > 1 and ids.count > 1 and p.style() is Style.ROWS:
+        ids = arranged(p.program, ids, p.styled_order(len(ids.order) - 1))
+    term = p.program.op("Gather", [table, ids.term], (*ids.term.shape, *table.shape[1:]), axis=0)
+    rank, row = len(ids.order) - 1, core(table.shape[1:])
+    order = (*ids.order, *range(rank, rank + len(row)))
+    return Pack(p.program.reshape(term, (*ids.term.shape, *row)), order)
+
+
+def _positions_among_kin(p: Packer, group: Group) -> Pack:
+    """Check the ids of all widths of table at once. Each group gets the same term, and its share."""
+    values, lanes, longest, first = list[ir.Value](), list[tuple[int, int]](), 0, 0
+    for each in group.kin or [group]:
+        rows = _row_counts(each)
+        if each in p.styles and each.first.write is _write and len(rows) > 1:
+            starts = dict(zip(rows, itertools.accumulate(rows.values(), initial=0), strict=False))
+            first = len(lanes) if each is group else first
+            lanes += [(starts[step.table], rows[step.table]) for step in each.steps]
+            values += each.operand(0)
+            longest = max(longest, sum(rows.values()))
+    pack = _positions(p, p.pack(values), lanes, longest)
+    return Pack(p.program.slice(pack.term, pack.axis, first, first + len(group.steps)), pack.order)
+
+
+def _positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: int) -> Pack:
+    program, term, order = p.program, ids.term, ids.order
+    if term.dtype != ir.DataType.INT64 and total >= 2**30:
+        term = program.elementwise("Cast", [term], ir.DataType.INT64, to=int(ir.DataType.INT64))
+    dtype, shape = term.dtype, with_length(term.shape, ids.axis, len(lanes))
+    starts, rows = np.array(lanes, dtype.numpy()).T
+
+    def each(numbers: np.ndarray) -> Term:
+        numbers = numbers[:1] if (numbers == numbers[0]).all() else numbers
+        return arranged(program, Pack(program.constant(numbers), (LANE,)), order).term
+
+    def apply(op: str, *operands: Term) -> Term:
+        to = ir.DataType.BOOL if op in ("Less", "Xor") else dtype
+        is_shared = all(operand.shape[ids.axis] == 1 for operand in operands)
+        return program.elementwise(op, operands, to, term.shape if is_shared else shape)
+
+    def is_below(bounds: np.ndarray) -> Term:
+        return apply("Less", term, each(bounds))
+
+    def checked(wrapped: Term) -> Term:
+        moved = apply("Add", wrapped, each(starts))
+        past_the_end = each(np.full(1, total, dtype.numpy()))
+        if p.is_portable:  # OpenCV 4 has no Xor.
+            return guards.require_ids(apply, moved, past_the_end, is_below(rows), is_below(-rows))
+        is_sound = apply("Xor", is_below(rows), is_below(-rows))
+        return guards.require_ids(apply, moved, past_the_end, is_sound)
+
+    is_negative = program.elementwise("Cast", [is_below(rows * 0)], dtype, to=int(dtype))
+    ways = [checked(apply("Add", term, apply("Mul", is_negative, each(rows))))]
+    if program.opset >= _MOD_OPSET and not p.is_portable:
+        ways.append(checked(apply("Mod", term, each(rows))))
+    if (rows == rows[0]).all() and rows[0] <= _MOST_LISTED_ROWS:
+        # Gather itself wraps and checks, on a list of the row numbers.
+        numbers = program.constant(np.arange(rows[0], dtype=dtype.numpy()).reshape(-1, *_column(p)))
+        wrapped = program.op("Gather", [numbers, term], (*term.shape, *_column(p)), axis=0)
+        ways.append(apply("Add", program.reshape(wrapped, term.shape), each(starts)))
+    return Pack(min(ways, key=lambda way: p.view.costs.of_program([way], [term]).prod()), order)

@@ -1,0 +1,129 @@
+"""MatMul and Gemm with a lane axis. No zeros are multiplied, so a NaN stays in its own lane."""
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts
+from splitv_onnx.passes.batching.lanes.layout import LANE, Pack, arranged, in_order, shape_in
+from splitv_onnx.passes.batching.lanes.packer import Packer
+from splitv_onnx.passes.batching.lanes.steps import Group, Step, Style
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.ops import elementwise
+from splitv_onnx.passes.batching.ops.safe_matmul import matmul
+from splitv_onnx.passes.batching.program.shapes import Dim, Shape, core, product
+from splitv_onnx.passes.batching.program.terms import Term
+from splitv_onnx.passes.patterns.weights import sharing_of
+
+
+def read(node: ir.Node, view: View) -> Step | None:
+    operands, attributes = tuple(filter(None, node.inputs)), node.attributes
+    scales = attributes.get_float("alpha", 1.0), attributes.get_float("beta", 1.0)
+    left, right = (view.dims[value] for value in operands[:2])
+    if attributes.get_int("transA", 0) or not left or len(right) < 2:
+        return None
+    dtype = facts.dtype_of(operands[0])
+    # With a beta of 0, Gemm does not read its bias, whatever that holds.
+    if scales != (1.0, 1.0) and not (all(scales) and dtype and dtype.is_floating_point()):
+        return None
+    is_flipped = bool(attributes.get_int("transB", 0))
+    if len(right) == 2 and facts.stored_tensor(operands[1]) is not None:
+        write = _write_layers if left[-1] == right[is_flipped] else None
+    else:
+        write = _write_pairs if len(left) > 1 and node.op_type == "MatMul" else None
+    form = (is_flipped, scales, *map(sharing_of, operands))
+    return write and Step(node.outputs[0], (node,), operands, write, form, is_flipped)
+
+
+def _write_pairs(p: Packer, group: Group) -> Pack:
+    """Multiply two tensors of each lane, as attention does."""
+    result, terms = p.dims[group.first.value], []
+    for position in (0, 1):
+        shape = p.dims[group.first.operands[position]]
+        pack = p.pack(group.operand(position), in_order(len(core(shape)), 0))
+        padding = (1,) * (len(result) - len(shape))
+        terms.append(p.program.reshape(pack.term, (pack.count, *padding, *shape)))
+    count = len(group.steps) if any(term.shape[0] != 1 for term in terms) else 1
+    term = matmul(p, terms[0], terms[1], (count, *result))
+    return Pack(p.program.reshape(term, (count, *core(result))), in_order(len(core(result)), 0))
+
+
+def _write_layers(p: Packer, group: Group) -> Pack:
+    result, depth = p.dims[group.first.value], p.dims[group.first.operands[0]][-1]
+    rows, width = core(result[:-1]), result[-1]
+    stored = p.pack(group.operand(1), in_order(len(core((depth, width))), 0))
+    if group.first.detail:
+        flipped = p.program.reshape(stored.term, (stored.count, width, depth))
+        weights = p.program.transpose(flipped, (0, 2, 1))
+    else:
+        weights = p.program.reshape(stored.term, (stored.count, depth, width))
+    pack = _multiply(p, group.operand(0), weights, rows)
+    is_last = not any(each.first.write is _write_layers for each in group.later())
+    if pack.order == in_order(len(core(result)), 0) and is_last and p.style() is Style.ROWS:
+        # Back in the rows, a bias for all lanes is one long inner loop.
+        pack = arranged(p.program, pack, in_order(len(core(result)), len(rows)))
+    term, order = pack
+    term = _scaled(p, term, group.node.attributes.get_float("alpha", 1.0))
+    if len(group.first.operands) > 2:
+        bias = p.aligned(group.operand(2), result, order)
+        bias = _scaled(p, bias, group.node.attributes.get_float("beta", 1.0))
+        term = elementwise.broadcast(p, "Add", [term, bias], term.shape, order)
+    return Pack(term, order)
+
+
+def _scaled(p: Packer, term: Term, factor: float) -> Term:
+    if factor == 1:
+        return term
+    number = p.program.constant(np.array(factor, term.dtype.numpy()))
+    return p.program.op("Mul", [term, number], term.shape)
+
+
+def _multiply(p: Packer, inputs: list[ir.Value], weights: Term, rows: Shape) -> Pack:
+    program, (count, depth, width) = p.program, weights.shape
+    row_axes, inner, outer = tuple(range(len(rows))), _axis(rows, depth), _axis(rows, width)
+
+    def finished(term: Term, order: tuple[int, ...], lanes: Dim) -> Pack:
+        return Pack(program.reshape(term, shape_in(order, (*rows, width), lanes)), order)
+
+    data = p.pack(inputs)
+    if data.count == 1:
+        wide = program.reshape(
+            program.transpose(weights, (1, 0, 2)), (depth, product([count, width]))
+        )
+        data = arranged(program, data, (LANE, *row_axes, *inner))
+        term = _by_matrix(p, data.term, rows, wide)
+        return finished(term, (*row_axes, LANE, *outer), count)
+    if count == 1:
+        leading = tuple(axis for axis in data.order if axis not in inner)
+        data = arranged(program, data, (*leading, *inner))
+        matrix = program.reshape(weights, (depth, width))
+        term = _by_matrix(p, data.term, data.term.shape[: len(leading)], matrix)
+        return finished(term, (*leading, *outer), data.count)
+    if depth == 1 and p.style() is Style.ROWS:
+        order = (*data.order, *outer)
+        factors = Pack(program.reshape(weights, (count, *core([width]))), (LANE, *outer))
+        operands = [arranged(program, pack, order).term for pack in (data, factors)]
+        shape = shape_in(order, (*rows, width), count)
+        return Pack(program.elementwise("Mul", operands, None, shape), order)
+    if p.style() is Style.COLUMNS:
+        term = p.pack(inputs, (LANE, *inner, *row_axes)).term
+        operands = [
+            program.transpose(weights, (0, 2, 1)),
+            program.reshape(term, (count, depth, product(rows))),
+        ]
+        term = program.op("MatMul", operands, (count, width, product(rows)))
+        return finished(term, (LANE, *outer, *row_axes), count)
+    # No constant Reshape tells two dynamic lengths apart again, so those are left to `matmul`.
+    flat = (product(rows),) if sum(not isinstance(dim, int) for dim in rows) < 2 else rows
+    term = program.reshape(p.pack(inputs, (LANE, *row_axes, *inner)).term, (count, *flat, depth))
+    weights = program.reshape(weights, (count, *(1,) * (len(flat) - 1), depth, width))
+    term = matmul(p, term, weights, (count, *flat, width))
+    return finished(term, (LANE, *row_axes, *outer), count)
+
+
+def _axis(rows: Shape, length: Dim) -> tuple[int, ...]:
+    return () if length == 1 else (len(rows),)
+
+
+def _by_matrix(p: Packer, data: Term, rows: Shape, matrix: Term) -> Term:
+    data = p.program.reshape(data, (*(rows or (1,)), matrix.shape[0]))
+    return matmul(p, data, matrix, (*data.shape[:-1], matrix.shape[1]))

@@ -1,0 +1,1 @@
+"""A program on paper: its shapes, its terms, their order, and the nodes that they become."""

@@ -1,0 +1,194 @@
+"""A program on paper, so that many can be tried for each one that is written.
+
+Equal terms are one object, and Reshapes and Transposes merge as they are made.
+"""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts
+from splitv_onnx.passes.batching.program.shapes import (
+    Dim,
+    Shape,
+    core,
+    product,
+    static_size,
+    with_length,
+)
+from splitv_onnx.passes.patterns.weights import Array
+
+GIVEN, CONSTANT, TABLE = "given", "constant", "table"
+ABSORBED = "absorbed"
+"""A Transpose that onnxruntime folds into the matrix product after it."""
+
+_LARGEST_SPREAD = 2**14
+"""Elements up to which a constant is repeated, to lengthen the runtime's inner loop."""
+_SHORT_LOOP = 64
+
+
+class Unwritable(Exception):
+    """This way of packing needs something that the graph cannot say."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Term:
+    op: str
+    """An op type, or a value that the graph has, or a constant or a joined table to be made."""
+    inputs: tuple["Term", ...]
+    shape: Shape
+    dtype: ir.DataType
+    attributes: Mapping[str, Any]
+
+    @property
+    def is_constant(self) -> bool:
+        if self.op == GIVEN:
+            return facts.stored_tensor(self.attributes["value"]) is not None
+        return self.op in (CONSTANT, TABLE)
+
+    def array(self) -> Array:
+        made: Array = self.attributes["make"]()
+        return made
+
+
+class Program:
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self._terms: dict[Hashable, Term] = {}
+
+    def _once(self, key: Hashable, term: Term) -> Term:
+        return self._terms.setdefault((term.op, term.shape, term.dtype, key), term)
+
+    def op(
+        self,
+        op: str,
+        inputs: Sequence[Term],
+        shape: Shape,
+        dtype: ir.DataType | None = None,
+        /,
+        **attributes: Hashable,
+    ) -> Term:
+        term = Term(op, tuple(inputs), shape, dtype or inputs[0].dtype, attributes)
+        return self._once((term.inputs, *attributes.items()), term)
+
+    def given(self, value: ir.Value, shape: Shape) -> Term:
+        return self.op(GIVEN, (), shape, facts.dtype_of(value), value=value)
+
+    def later(
+        self, key: Hashable, shape: Shape, dtype: ir.DataType, make: Callable[[], Array]
+    ) -> Term:
+        """Give a constant that is computed only if it is written."""
+        return self._once(key, Term(CONSTANT, (), shape, dtype, {"make": make}))
+
+    def constant(self, array: Array) -> Term:
+        dtype = ir.DataType.from_numpy(array.dtype)
+        return self.later(array.tobytes(), array.shape, dtype, lambda: array)
+
+    def reshape(self, term: Term, shape: Sequence[Dim]) -> Term:
+        shape = tuple(shape)
+        if term.op == "Reshape" and len(term.inputs) == 1:
+            term = term.inputs[0]
+        if shape == term.shape:
+            return term
+        if term.op == CONSTANT:
+            return self.later(term, shape, term.dtype, lambda: term.array().reshape(_ints(shape)))
+        return self.op("Reshape", [term], shape)
+
+    def transpose(self, term: Term, perm: Sequence[int]) -> Term:
+        shape = tuple(term.shape[axis] for axis in perm)
+        moved = [axis for axis in perm if term.shape[axis] != 1]
+        if moved == sorted(moved):
+            return self.reshape(term, shape)
+        if term.op == CONSTANT:
+            key = (term, *perm)
+            return self.later(key, shape, term.dtype, lambda: term.array().transpose(perm))
+        if term.op == "Transpose":
+            return self.transpose(term.inputs[0], [term.attributes["perm"][axis] for axis in perm])
+        return self.op("Transpose", [term], shape, perm=tuple(perm))
+
+    def slice(self, term: Term, axis: int, start: int, end: int) -> Term:
+        """Take a stretch. Those of one tensor are written as one split."""
+        if (start, end) == (0, term.shape[axis]):
+            return term
+        if term.op == "Slice" and term.attributes["axis"] == axis:
+            offset = term.attributes["start"]
+            return self.slice(term.inputs[0], axis, offset + start, offset + end)
+        shape = with_length(term.shape, axis, end - start)
+        return self.op("Slice", [term], shape, axis=axis, start=start, end=end)
+
+    def concat(self, parts: Sequence[Term], axis: int, length: Dim | None = None) -> Term:
+        if len(parts) == 1:
+            return parts[0]
+        length = length or sum(_ints([part.shape[axis] for part in parts]))
+        return self.op("Concat", parts, with_length(parts[0].shape, axis, length), axis=axis)
+
+    def elementwise(
+        self,
+        op: str,
+        inputs: Sequence[Term],
+        dtype: ir.DataType | None = None,
+        shape: Shape | None = None,
+        /,
+        **attributes: Hashable,
+    ) -> Term:
+        """Apply an op to a scalar, or to operands of one rank. The first gives shape and type."""
+        shape, dtype = inputs[0].shape if shape is None else shape, dtype or inputs[0].dtype
+        inputs = [self._spread(term, shape) for term in inputs]
+        varying = [term for term in inputs if term.op != CONSTANT and term.shape]
+        bases = {term.inputs[0].shape if _is_view(term, shape) else None for term in varying}
+        if len(bases) == 1 and (base := bases.pop()) is not None:
+            # Before the Reshape, this lets it merge with the next one.
+            shapes = [_regrouped(term.shape, shape, base) for term in inputs]
+            if (fitting := [each for each in shapes if each is not None]) == shapes:
+                inputs = list(map(self.reshape, inputs, fitting))
+                return self.reshape(self.op(op, inputs, base, dtype, **attributes), shape)
+        return self.op(op, inputs, shape, dtype, **attributes)
+
+    def _spread(self, term: Term, shape: Shape) -> Term:
+        """Repeat a constant along the short last axes, on which broadcasting is slow."""
+        if term.op != CONSTANT:
+            return term
+        if not core(term.shape):
+            return self.reshape(term, ())
+        first = next(axis for axis, dim in enumerate(term.shape) if dim != 1)
+        full = (*term.shape[:first], *shape[first:])
+        size = static_size(full)
+        if full == term.shape or size is None or size > _LARGEST_SPREAD:
+            return term
+        last_long = core(shape)[-1]
+        if isinstance(last_long, int) and last_long > _SHORT_LOOP:
+            return term
+        return self.later(
+            term, full, term.dtype, lambda: np.broadcast_to(term.array(), _ints(full))
+        )
+
+
+def _is_view(term: Term, shape: Shape) -> bool:
+    return term.op == "Reshape" and len(term.inputs) == 1 and term.shape == shape
+
+
+def _ints(dims: Sequence[Dim]) -> list[int]:
+    numbers = [dim for dim in dims if isinstance(dim, int)]
+    if len(numbers) < len(dims):
+        raise Unwritable
+    return numbers
+
+
+def _regrouped(operand: Shape, old: Shape, new: Shape) -> Shape | None:
+    """Give the shape that broadcasts against `new` as the operand's does against `old`."""
+    if not operand:
+        return operand
+    before = [[product(shape[:axis]) for axis in range(len(shape))] for shape in (old, new)]
+    cuts = set(before[0]) & set(before[1])
+    groups: list[list[Dim]] = [[], []]
+    for starts, own_groups in zip(before, groups, strict=True):
+        for start in starts:
+            own_groups.append(start if start in cuts else own_groups[-1])
+    varies: dict[Dim, bool] = {}
+    for group, own, dim in zip(groups[0], operand, old, strict=True):
+        if dim != 1 and varies.setdefault(group, own != 1) != (own != 1):
+            return None
+    return tuple(dim if varies.get(group) else 1 for group, dim in zip(groups[1], new, strict=True))

@@ -1,0 +1,204 @@
+"""The search: from each sink upward, which steps are alike, and which groups belong together.
+
+Steps form a group when they are alike, play the same part for the same readers, and are equally
+far from the graph's outputs. The last ensures that none depends on another, and that groups never
+wait for each other.
+"""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import onnx_ir as ir
+
+from splitv_onnx.graph.internals import readers
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.passes.batching.lanes.steps import Group, Sink, Step
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.ops import shape
+from splitv_onnx.passes.batching.sinks.concat import read_sinks
+
+T = TypeVar("T", bound=Hashable)
+Reader = Callable[[ir.Value, View], Step | None]
+
+
+@dataclasses.dataclass(eq=False)
+class Region:
+    groups: list[Group]
+    """Each after those that it reads."""
+    sinks: list[Sink]
+    stops: Counter[str]
+    """How many lanes went no further, for each reason."""
+
+
+def components(items: Iterable[T], links: Iterable[tuple[T, T]]) -> list[list[T]]:
+    """Give the connected parts, each in the order of the items."""
+    neighbours: defaultdict[T, list[T]] = defaultdict(list)
+    for one, other in links:
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    leaders: dict[T, T] = {}
+    parts: defaultdict[T, list[T]] = defaultdict(list)
+    for item in items:
+        waiting = [item]
+        while waiting:
+            if (reached := waiting.pop()) not in leaders:
+                leaders[reached] = item
+                waiting += neighbours[reached]
+        parts[leaders[item]].append(item)
+    return list(parts.values())
+
+
+def find_regions(view: View, fusers: Sequence[Reader] = ()) -> list[Region]:
+    """`fusers` read several nodes as one step, and go before the table of ops."""
+    search = _Search(view, fusers)
+    everything: list[Group | Sink] = [*search.groups[::-1], *search.sinks]
+    links = [(group, reader) for group in search.groups for reader in group.readers]
+    return [
+        Region(
+            [each for each in part if isinstance(each, Group)],
+            [each for each in part if isinstance(each, Sink)],
+            sum((search.stops[each] for each in part if each in search.stops), Counter()),
+        )
+        for part in components(everything, links)
+    ]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Demand:
+    """Values that one reader wants packed."""
+
+    reader: Group | Sink
+    kind: Hashable
+    """Demands of one kind are met by one group."""
+    values: list[ir.Value]
+
+
+class _Search:
+    def __init__(self, view: View, fusers: Sequence[Reader]) -> None:
+        self._view, self._fusers = view, fusers
+        self.groups: list[Group] = []
+        self.sinks: list[Sink] = []
+        self.stops: defaultdict[Group | Sink, Counter[str]] = defaultdict(Counter)
+        self._demands: defaultdict[int, list[_Demand]] = defaultdict(list)
+        sinks = read_sinks(view)
+        self._in_sinks = {n for s in sinks if len(s.nodes) > 1 for n in s.nodes}
+        self._depths = _depths(view, {node for sink in sinks for node in sink.nodes[1:]})
+        sinks_at = defaultdict[int, list[Sink]](list)
+        for sink in sinks:
+            sinks_at[self._depths[sink.nodes[0]]].append(sink)
+        for depth in range(max(self._depths.values(), default=0) + 1):
+            groups = self._form_groups(self._demands.pop(depth, []))
+            members = {step.value for group in groups for step in group.steps}
+            for sink in sinks_at[depth]:
+                if sink.value not in members:
+                    self.sinks.append(sink)
+                    self._demand(sink, sink, sink.inputs)
+            kin: defaultdict[Hashable, list[Group]] = defaultdict(list)
+            for group in groups:
+                self.groups.append(group)
+                # Tables of several widths still share the way to their ids.
+                if group.first.table is not None:
+                    group.kin = kin[_first_sink(group), view.kind_of(group.first.operands[0])]
+                    group.kin.append(group)
+                for position in range(len(group.first.operands)):
+                    kind = (group.kin[0] if group.kin else group, position)
+                    self._demand(group, kind, group.operand(position))
+
+    def _demand(self, reader: Group | Sink, kind: Hashable, values: Iterable[ir.Value]) -> None:
+        at_depth = defaultdict[int, list[ir.Value]](list)
+        for source in dict.fromkeys(map(self._view.source, values)):
+            node = source.producer()
+            if node in self._depths and node is not None and node.op_type != "Constant":
+                at_depth[self._depths[node]].append(source)
+        for depth, sources in at_depth.items():
+            self._demands[depth].append(_Demand(reader, kind, sources))
+
+    def _form_groups(self, demands: list[_Demand]) -> list[Group]:
+        # The widest reader decides the order of the lanes.
+        demands.sort(key=lambda demand: -len(demand.values))
+        wanted = {value: None for demand in demands for value in demand.values}
+        steps = {value: self._read(value) for value in wanted}
+        firsts: dict[Hashable, Step] = {}
+        links = [
+            (firsts.setdefault((demand.kind, signature), step), step)
+            for demand in demands
+            for signature, alike in self._alike(demand, [steps[v] for v in demand.values])
+            for step in alike
+        ]
+        found = components((step for step in steps.values() if isinstance(step, Step)), links)
+        groups = [
+            Group(own) for part in found for own in self._by_table(part) if self._is_wide(own)
+        ]
+        group_of = {step.value: group for group in groups for step in group.steps}
+        for demand in demands:
+            for group in {group_of[value]: None for value in demand.values if value in group_of}:
+                group.readers.append(demand.reader)
+        return groups
+
+    def _read(self, value: ir.Value) -> Step | str:
+        if value.producer() in self._in_sinks:
+            return ""
+        fused = (step for fuser in self._fusers if (step := fuser(value, self._view)))
+        return next(fused, None) or shape.read_step(value, self._view)
+
+    def _signature(self, step: Step) -> Hashable:
+        kinds = () if step.is_ragged else tuple(map(self._view.kind_of, step.operands))
+        return step.write, step.form, kinds
+
+    def _alike(
+        self, demand: _Demand, steps: Sequence[Step | str]
+    ) -> Iterator[tuple[Hashable, list[Step]]]:
+        alike: defaultdict[Hashable, list[Step]] = defaultdict(list)
+        wholes = Counter(p.whole for value in demand.values if (p := self._view.piece(value)))
+        for step in steps:
+            if isinstance(step, Step):
+                alike[self._signature(step)].append(step)
+            elif step:
+                self.stops[demand.reader][step] += 1
+        for signature, part in alike.items():
+            # Pieces of one tensor are where lanes start. One piece of each lane is a step.
+            pieces = (self._view.piece(step.value) for step in part)
+            yield (
+                signature,
+                [
+                    s
+                    for s, p in zip(part, pieces, strict=True)
+                    if not p or wholes[p.whole] < len(part)
+                ],
+            )
+
+    def _is_wide(self, steps: list[Step]) -> bool:
+        # The many inputs of a few sinks are lanes of their own.
+        is_sink = is_op(steps[0].nodes[0], "Concat", "Sum")
+        return len(steps) > (len(steps[0].operands) if is_sink else 1)
+
+    def _by_table(self, steps: list[Step]) -> Iterator[list[Step]]:
+        """Keep a table that others read out of a joined one, where it would be stored again."""
+        nodes = {node for step in steps for node in step.nodes}
+        tables = {step.table for step in steps if step.table is not None}
+        foreign = {t for t in tables if t.is_graph_output() or not nodes.issuperset(readers(t))}
+        parts: defaultdict[Hashable, list[Step]] = defaultdict(list)
+        for step in steps:
+            if step.table not in foreign:
+                parts[None].append(step)
+            elif isinstance(plain := shape.read_step(step.value, self._view), Step):
+                parts[step.table, self._signature(plain)].append(plain)
+        yield from parts.values()
+
+
+def _first_sink(reader: Group | Sink) -> Group | Sink:
+    while isinstance(reader, Group) and reader.readers:
+        reader = reader.readers[0]
+    return reader
+
+
+def _depths(view: View, within_sinks: set[ir.Node]) -> dict[ir.Node, int]:
+    """Count the steps on each node's longest way to an output."""
+    depths = dict.fromkeys(view.nodes, 0)
+    for node, earlier in reversed(view.nodes.items()):
+        depth = depths[node] + (node not in within_sinks and view.seen_through(node) is None)
+        for producer in earlier:
+            depths[producer] = max(depths[producer], depth)
+    return depths

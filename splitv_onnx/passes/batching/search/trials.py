@@ -1,0 +1,167 @@
+"""Trying a region in several styles, and with some groups left out, for the cheapest program."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph.internals import readers
+from splitv_onnx.graph.traits import Trait, has_trait
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.passes.batching.cost.model import Cost
+from splitv_onnx.passes.batching.lanes.packer import Packer
+from splitv_onnx.passes.batching.lanes.steps import Group, Style
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.program.schedule import schedule
+from splitv_onnx.passes.batching.program.terms import GIVEN, Term, Unwritable
+from splitv_onnx.passes.batching.search.graph_cost import cost_of
+from splitv_onnx.passes.batching.search.regions import Region, components
+from splitv_onnx.passes.batching.sinks.joining import Joined, join
+
+Styles = Mapping[Group, Style]
+"""A group that is absent stays as it is."""
+
+_LEAST_GAIN = 0.05
+"""Of the time of the nodes that go. The costs are no more exact than that."""
+_STEPS_TO_TRY = 40_000
+_FEWEST_TRIALS = 5
+_PIECE_SHARE = 0.7
+"""A split that keeps some pieces still copies the bytes of the others."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    styles: Styles
+    results: dict[ir.Value, Term]
+    joins: list[Joined]
+    old: Cost
+    new: Cost
+    nodes_saved: int
+    styled: set[Group]
+
+    def pays(self, slack: Cost) -> bool:
+        """Lose no more than the slack in any run, and gain clearly, and more than that, in one."""
+        shares = (self.old - self.new) / (self.old + 1)
+        return bool(
+            (self.new <= self.old + slack).all() and shares.max() > max(_LEAST_GAIN, -shares.min())
+        )
+
+
+class Chooser:
+    def __init__(self, region: Region, view: View, slack: Cost) -> None:
+        self.region, self._view, self.slack = region, view, slack
+        owned = [node for sink in region.sinks for node in sink.nodes]
+        owned += [node for group in region.groups for step in group.steps for node in step.nodes]
+        self._passive = _passive_nodes(owned, view)
+        self.nodes = list(dict.fromkeys([*owned, *self._passive]))
+        self._nothing = view.costs.of_schedule(())
+        links = [(g, r) for g in region.groups for r in g.readers if isinstance(r, Group)]
+        self.chains = components(region.groups, links)
+
+    def cost_of(self, nodes: Sequence[ir.Node]) -> Cost:
+        return cost_of(nodes, self._view)
+
+    def everything(self, style: Style) -> Trial | None:
+        return self._try(dict.fromkeys(self.region.groups, style))
+
+    def best(self) -> Trial | None:
+        whole = self.cost_of(self.nodes) + 1
+
+        def score(trial: Trial | None) -> float:
+            if trial is None:
+                return np.inf
+            change = (trial.new - trial.old) / whole
+            return float(change.sum() + 10 * (change - self.slack / whole).clip(0).sum())
+
+        best = self.everything(Style.ROWS)
+        if best is None or best.styled:
+            best = min([best, *map(self.everything, (Style.LANES, Style.COLUMNS))], key=score)
+        best = best or self._try({})
+        left = max(_FEWEST_TRIALS, _STEPS_TO_TRY // len(self.nodes))
+        weights = {
+            id(c): self.cost_of([n for g in c for s in g.steps for n in s.nodes])[-1]
+            for c in self.chains
+        }
+        for chain in sorted(self.chains, key=lambda chain: -weights[id(chain)]):
+            for styles in _variations(chain, best) if best else ():
+                if (left := left - 1) < 0:
+                    return best
+                others = {g: s for g, s in best.styles.items() if g not in chain} if best else {}
+                best = min(best, self._try({**others, **styles}), key=score)
+        return best
+
+    def _try(self, styles: Styles) -> Trial | None:
+        try:
+            return self._trial(styles)
+        except Unwritable:
+            return None
+
+    def _trial(self, styles: Styles) -> Trial:
+        p = Packer(self._view, styles)
+        groups = [group for group in self.region.groups if group in styles]
+        for group in groups:
+            p.add(group)
+        steps = [step for group in groups for step in group.steps]
+        members = {step.value for step in steps}
+        gone = {node for step in steps for node in step.nodes if len(node.outputs) == 1}
+        gone |= {node for sink in self.region.sinks for node in sink.nodes}
+        joins = [join(p, sink, gone) for sink in self.region.sinks]
+        results = {s.value: joined.term for s, joined in zip(self.region.sinks, joins, strict=True)}
+        packs = {place.term: None for place in p.placed.values()}
+        used = {
+            step.attributes["value"]
+            for step in schedule([*results.values(), *packs])
+            if isinstance(step, Term) and step.op == GIVEN
+        }
+
+        def is_needed(value: ir.Value) -> bool:
+            return value in used or value.is_graph_output() or not gone.issuperset(readers(value))
+
+        old = self._nothing.copy()
+        for node in self._passive:
+            kept = sum(value not in members and is_needed(value) for value in node.outputs)
+            if not kept:
+                gone.add(node)
+            elif kept < len(node.outputs):
+                freed = sum(
+                    v in members or (not is_needed(v) and bool(v.uses())) for v in node.outputs
+                )
+                old += self.cost_of([node]) * _PIECE_SHARE * freed / len(node.outputs)
+        results |= {step.value: p.taken_out(step.value) for step in steps if is_needed(step.value)}
+        old += self.cost_of([node for node in self.nodes if node in gone])
+        written = schedule(results.values())
+        new = self._view.costs.of_schedule(written)
+        count = sum(not isinstance(step, Term) or bool(step.inputs) for step in written)
+        return Trial(styles, results, joins, old, new, len(gone) - count, p.styled)
+
+
+def _passive_nodes(owned: list[ir.Node], view: View) -> list[ir.Node]:
+    """Give the nodes that lanes look through, which go if nothing reads them, readers first."""
+    found = {node for node in owned if len(node.outputs) > 1}
+    waiting = list(dict.fromkeys(owned))
+    while waiting:
+        for value in filter(None, waiting.pop().inputs):
+            node = value.producer()
+            if node is None or node in found or node not in view.nodes:
+                continue
+            if has_trait(node, Trait.RESHAPES) or is_op(node, "Cast") or view.piece(value):
+                found.add(node)
+                waiting.append(node)
+    return sorted(found, key=view.position, reverse=True)
+
+
+def _variations(chain: list[Group], best: Trial) -> Iterator[Styles]:
+    """Give other ways to write some groups that read each other."""
+    current = next((best.styles[group] for group in chain if group in best.styles), Style.ROWS)
+    if best.styled.intersection(chain):
+        yield from (dict.fromkeys(chain, style) for style in Style if style is not current)
+    yield {}
+    for group in chain:
+        if is_op(group.first.nodes[-1], "Gather", "Gemm", "MatMul") or len(group.readers) > 1:
+            later = group.later()
+            for left_out in ({group, *later}, later):
+                if 0 < len(left_out) < len(chain):
+                    yield {each: current for each in chain if each not in left_out}
+            if later:
+                yield dict.fromkeys(later, current)

@@ -1,0 +1,1 @@
+"""Pieces of graph that several rules read and write."""

@@ -1,0 +1,1 @@
+"""What a rule is, and the sweep that applies rules. It knows no rule."""

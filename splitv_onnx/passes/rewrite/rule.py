@@ -1,0 +1,80 @@
+"""What a rule is: it matches, which changes nothing, and gives a plan, which edits."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Collection, Mapping
+
+import onnx_ir as ir
+
+from splitv_onnx.graph.domains import OP_TYPE
+from splitv_onnx.graph.editing import Editor, can_succeed
+from splitv_onnx.graph.walking import is_unused
+from splitv_onnx.passes.rewrite.context import Context, Variant
+
+SPLITS = ("Split", OP_TYPE)
+"""The roots of a rule that starts at a split."""
+EVERY_OP = ("*",)
+
+
+class Decline(Exception):
+    """The pattern is there, and this is why it is left alone."""
+
+
+class Plan(abc.ABC):
+    """A rewrite that is certain to succeed."""
+
+    @abc.abstractmethod
+    def apply(self, editor: Editor) -> None: ...
+
+    def is_exact(self) -> bool:
+        """Tell whether results keep their bits, for a rule that only sometimes regroups."""
+        return False
+
+    def caveat(self) -> str | None:
+        """Say how the model now behaves differently, if it does."""
+        return None
+
+    def description(self) -> str | None:
+        """Give a line for the report, if the rewrite deserves one."""
+        return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Forward(Plan):
+    """Let other values stand for a node's outputs."""
+
+    node: ir.Node
+    replacements: Mapping[ir.Value, ir.Value]
+
+    def apply(self, editor: Editor) -> None:
+        editor.forward(self.replacements, self.node)
+        editor.prune([self.node])
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    name: str
+    roots: Collection[str]
+    """The op types at which it can match. It is tried at no others."""
+    find: Callable[[ir.Node, Context], Plan | None]
+    """Give None where the pattern is absent. Raise Decline where it is left alone."""
+    regroups: bool = False
+    """Whether results may round differently afterwards."""
+    can_lose: bool = False
+    """Whether it makes some models slower, so that `--measure` times it."""
+    variants: tuple[Variant, ...] = ()
+    """Overrides of its own judgement of what pays, for `--measure` to try."""
+
+    def match(self, node: ir.Node, context: Context) -> Plan | Decline | None:
+        try:
+            return self.find(node, context)
+        except Decline as reason:
+            return reason
+
+
+def bypass(node: ir.Node) -> Plan | None:
+    """Let the first input stand for the output, unless the node is there to give it a name."""
+    data, output = node.inputs[0], node.outputs[0]
+    if data is None or is_unused(output) or not can_succeed(output, data):
+        return None
+    return Forward(node, {output: data})

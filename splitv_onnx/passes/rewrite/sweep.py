@@ -1,0 +1,126 @@
+"""Applying rules until none of them finds anything more.
+
+Each rule has a list of the nodes that it has yet to try. A rewrite adds only the nodes around it,
+so the work is in proportion to the model and its changes. A pattern may reach further than that,
+so the sweep ends with a round that starts from every root, on fresh shapes, and changes nothing.
+"""
+
+import dataclasses
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Mapping
+
+import onnx_ir as ir
+
+from splitv_onnx.errors import SplitVError
+from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.internals import readers
+from splitv_onnx.graph.walking import all_nodes, node_label
+from splitv_onnx.passes.rewrite.context import Context, Variant
+from splitv_onnx.passes.rewrite.report import Declined, OptimizeReport
+from splitv_onnx.passes.rewrite.rule import EVERY_OP, Decline, Plan, Rule
+from splitv_onnx.shapes import workload
+from splitv_onnx.shapes.refinement import infer_node
+from splitv_onnx.targets.emitting import Target
+
+_MOST_REWRITES_A_NODE = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    rules: tuple[Rule, ...]
+    """The earlier of two rules goes first."""
+    shapes: dict[str, tuple[int, ...]]
+    target: Target | None = None
+    variants: Mapping[str, Variant] = dataclasses.field(default_factory=dict)
+
+
+def sweep(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
+    """Rewrite a model whose shapes are inferred, leave them so, and tell whether it changed."""
+    most = _MOST_REWRITES_A_NODE * sum(len(n.inputs) + len(n.outputs) for n in all_nodes(model))
+    start = report.fired.total()
+    while True:
+        before = report.fired.total()
+        with Editor(model) as editor:
+            _Round(editor, recipe, report, start + most).run()
+        if report.fired.total() == before:
+            return before > start
+        workload.infer_with_hints(model, recipe.shapes)
+
+
+class _Round:
+    def __init__(self, editor: Editor, recipe: Recipe, report: OptimizeReport, most: int) -> None:
+        self._editor, self._recipe, self._report, self._most = editor, recipe, report, most
+        self._context = Context(editor, recipe.target, {rule.name for rule in recipe.rules})
+        self._waiting = {rule.name: OrderedDict[ir.Node, None]() for rule in recipe.rules}
+        self._lists_by_root = defaultdict[str, list[OrderedDict[ir.Node, None]]](list)
+        for rule in recipe.rules:
+            for op_type in rule.roots:
+                self._lists_by_root[op_type].append(self._waiting[rule.name])
+
+    def run(self) -> None:
+        self._report.declined.clear()
+        self._enlist(self._editor.nodes())
+        while rule := next((r for r in self._recipe.rules if self._waiting[r.name]), None):
+            self._take_turn(rule)
+
+    def _enlist(self, nodes: Iterable[ir.Node]) -> None:
+        for node in nodes:
+            for root in (node.op_type, *EVERY_OP):
+                for waiting in self._lists_by_root.get(root, ()):
+                    waiting[node] = None
+
+    def _take_turn(self, rule: Rule) -> None:
+        """Empty the rule's list, so that a wide node is tried once after many small changes."""
+        waiting = self._waiting[rule.name]
+        self._context.start_turn(self._recipe.variants.get(rule.name))
+        uninferred: OrderedDict[ir.Node, None] = OrderedDict()
+        while waiting:
+            node = waiting.popitem(last=False)[0]
+            found = rule.match(node, self._context) if self._editor.is_live(node) else None
+            if isinstance(found, Decline):
+                self._report.declined.append(Declined(rule.name, node_label(node), str(found)))
+            elif found is not None:
+                self._apply(rule, found)
+                made, touched = self._editor.take_changes()
+                for changed in touched:
+                    self._context.forget(changed)
+                for new in made:
+                    infer_node(new, self._editor.scope(new), self._editor.model)
+                self._enlist(touched)
+                self._enlist(
+                    value.producer() or new for new in made for value in new.inputs if value
+                )
+                uninferred.update(dict.fromkeys(_readers_of(made)))
+                uninferred.update((node, None) for node in touched if node not in made)
+        self._infer_onward(uninferred)
+
+    def _apply(self, rule: Rule, plan: Plan) -> None:
+        if self._report.fired.total() >= self._most:
+            raise SplitVError(
+                f"the rules keep undoing each other, lately {rule.name}, which is a fault of "
+                f"splitv-onnx; pass --skip {rule.name}"
+            )
+        plan.apply(self._editor)
+        self._report.fired[rule.name] += 1
+        self._report.is_exact &= not rule.regroups or plan.is_exact()
+        if (caveat := plan.caveat()) and caveat not in self._report.notes:
+            self._report.notes.append(caveat)
+        if description := plan.description():
+            self._report.regions.append(f"{rule.name}: {description}")
+
+    def _infer_onward(self, waiting: OrderedDict[ir.Node, None]) -> None:
+        """Carry what the rewrites made clearer downstream, where it may let rules match."""
+        self._enlist(waiting)
+        while waiting:
+            node = waiting.popitem(last=False)[0]
+            if self._editor.is_live(node) and infer_node(
+                node, self._editor.scope(node), self._editor.model
+            ):
+                for reader in (node, *_readers_of([node])):
+                    self._context.forget(reader)
+                    self._enlist([reader])
+                waiting.update(dict.fromkeys(_readers_of([node])))
+
+
+def _readers_of(nodes: Iterable[ir.Node]) -> Iterable[ir.Node]:
+    return (reader for node in nodes for value in node.outputs for reader in readers(value))

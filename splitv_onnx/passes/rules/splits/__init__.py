@@ -1,0 +1,1 @@
+"""Rules that make, move, merge or remove a split."""

@@ -1,0 +1,1 @@
+"""Timing and profiling models. It checks nothing."""
