@@ -15,9 +15,11 @@ import splitv_onnx as sv
 from benchmarks.lane_graphs import RANDOM, families
 from splitv_onnx import files
 from splitv_onnx.graph.editing import Editor
+from splitv_onnx.passes.batching import ops
+from splitv_onnx.passes.batching.cost.model import Outline
 from splitv_onnx.passes.batching.cost.rates import NANOSECONDS
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.search.graph_cost import as_step
+from splitv_onnx.passes.batching.search.graph_cost import as_term
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.report import OptimizeReport
 from splitv_onnx.passes.rewrite.sweep import Recipe, sweep
@@ -42,7 +44,11 @@ def variants(source: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
     for target, style in [*choices, (Target.CUSTOM, batch.RULE.variants[0])]:
         model = files.load(source)
         workload.infer_with_hints(model, {})
-        sweep(model, Recipe(rules, {}, target, {batch.RULE.name: style}), OptimizeReport())
+        sweep(
+            model,
+            Recipe(rules, {}, target, {batch.RULE.name: style}, frozenset(batch.RULE.switches)),
+            OptimizeReport(),
+        )
         outline = tuple((n.op_type, n.attributes.get_ints("perm")) for n in model.graph)
         if outline not in seen:
             seen.add(outline)
@@ -52,11 +58,11 @@ def variants(source: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
 def work_in(proto: onnx.ModelProto, shape: tuple[int, ...]) -> Counter[str]:
     model = files.load(proto)
     workload.infer_with_hints(model, {"x": shape})
-    view = View(model.graph[0], Context(Editor(model), None, ()))
+    view = View(model.graph[0], Context(Editor(model), None, ()), ops.work_of)
     work = Counter[str]()
     for node in view.nodes:
-        if step := as_step(node, view):
-            work.update(model.work_of(step, view.dims, 0))
+        if step := as_term(node, view):
+            work.update(view.costs.work(Outline.of(step), 0))
     return work
 
 
@@ -101,5 +107,5 @@ def report(seconds: float) -> None:
     for (name, _, taken), ratio in zip(rows, ratios, strict=True):
         lines[name] = lines.get(name, f"  {name:42}") + f" {taken / 1e3:9.1f} ({ratio:4.2f})"
     print(*lines.values(), sep="\n")
-    print(f"median error {np.median(abs(ratios - 1)):.0%}; for passes/batching/rates.py:")
+    print(f"median error {np.median(abs(ratios - 1)):.0%}; for passes/batching/cost/rates.py:")
     print(*(f'    "{kind}": {float(f"{rates[kind]:.3g}")},' for kind in NANOSECONDS), sep="\n")

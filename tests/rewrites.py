@@ -4,7 +4,12 @@ from graphs import assert_equivalent, noise, ops, parse, sizes_in
 
 import splitv_onnx as sv
 from splitv_onnx import files
+from splitv_onnx.graph.editing import Editor
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.ops import work_of
+from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rules import batch
+from splitv_onnx.shapes.inference import infer
 
 STYLES = batch.RULE.variants
 END = 2**63 - 1
@@ -64,6 +69,17 @@ def batched(source, style="rows", target="standard", rule="batch"):
     """Optimize with the rule held to one style, whatever it costs. None leaves it the choice."""
     rivals = {"batch", "group-matmuls"} - {rule} if style else ()
     model, step = files.load(source), sv.passes.OptimizePass(target, skip=rivals)
-    step._variants = {rule: style} if style else {}
+    step._variants = {"batch": style} if style else {}
     step(model)
     return files.to_proto(model), step.report
+
+
+def each(count, text, between=" "):
+    return between.join(text.replace("#", str(k)) for k in range(count))
+
+
+def viewed(source, target=None):
+    """The model as `batch` sees it."""
+    model = files.load(source)
+    infer(model)
+    return View(model.graph[0], Context(Editor(model), target, ()), work_of)

@@ -42,8 +42,8 @@ class Trait(enum.Flag):
 
 _T = Trait
 _TABLE = {
-    "Abs Ceil Celu Floor LeakyRelu Neg Not Relu Round Sign ThresholdedRelu": _T.UNARY,
-    "Cos Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish": _T.UNARY | _T.APPROXIMATE,
+    "Abs Ceil Floor LeakyRelu Neg Not Relu Round Sign ThresholdedRelu": _T.UNARY,
+    "Celu Cos Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish": _T.UNARY | _T.APPROXIMATE,
     "Acos Acosh Asin Asinh Atan Atanh Cosh Sinh Swish Tan": _T.UNARY | _T.APPROXIMATE,
     "Reciprocal Selu Sigmoid Sin Softplus Softsign Sqrt Tanh": _T.UNARY | _T.APPROXIMATE,
     "Add Mul": _T.BINARY | _T.COMMUTES,

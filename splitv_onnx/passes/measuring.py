@@ -23,11 +23,12 @@ Build = Callable[[Recipe], tuple[ir.Model, object]]
 
 def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> Recipe:
     """Start without the rules that can lose, and let each in if a variant of it clearly wins."""
-    best = dataclasses.replace(recipe, rules=tuple(r for r in recipe.rules if not r.can_lose))
-    for rule in (rule for rule in recipe.rules if rule.can_lose):
-        rules = tuple(r for r in recipe.rules if r is rule or r in best.rules)
+    doubtful = {n: rule for rule in recipe.rules if rule.can_lose for n in recipe.names_of(rule)}
+    best = dataclasses.replace(recipe, skipped=recipe.skipped.union(doubtful))
+    for name, rule in doubtful.items():
+        allowed = dataclasses.replace(best, skipped=best.skipped - {name})
         settings = [best.variants, *({**best.variants, rule.name: v} for v in rule.variants)]
-        variants = [dataclasses.replace(recipe, rules=rules, variants=each) for each in settings]
+        variants = [dataclasses.replace(allowed, variants=each) for each in settings]
         distinct: dict[object, tuple[Recipe, ir.Model]] = {}
         for variant in (best, *variants):
             model, outline = build(variant)
@@ -45,7 +46,7 @@ def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> 
         if is_kept:
             best = candidates[1 + winner][0]
         notes.append(
-            f"measured {rule.name} at {running.describe(feeds)}: {ratio:.3f} of the time without "
+            f"measured {name} at {running.describe(feeds)}: {ratio:.3f} of the time without "
             f"it, so it is {'kept' if is_kept else 'left out'}"
         )
     return best

@@ -29,7 +29,7 @@ from splitv_onnx.splits.record import Parts, Spelling
 from splitv_onnx.targets import emitting
 from splitv_onnx.targets.emitting import Target
 
-RULE_NAMES = (*(rule.name for rule in RULES), kernel_choice.NAME)
+RULE_NAMES = (*(name for rule in RULES for name in rule.names), kernel_choice.NAME)
 
 
 def _known_rules(names: Iterable[str]) -> set[str]:
@@ -70,9 +70,10 @@ class OptimizePass(RewritePass):
             raise ModelError("the model's training info names values that rules replace; strip it")
         report = self.report = OptimizeReport()
         with ir_versions.constants_apart_from_inputs(model):
-            rules = tuple(rule for rule in RULES if rule.name not in self._skip)
             shapes = complete_shapes(model, self._shapes)
-            recipe = Recipe(rules, shapes, self._target_for(model), self._variants)
+            recipe = Recipe(
+                RULES, shapes, self._target_for(model), self._variants, frozenset(self._skip)
+            )
             inlined = emitting.take_out_fused(model, self._target)
             report.notes += emitting.take_out_functions(model, self._target)
             mended = repair(model)

@@ -2,7 +2,9 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -51,12 +53,24 @@ class Forward(Plan):
         editor.prune([self.node])
 
 
+Finding = tuple[ir.Node, Plan | Decline]
+
+
+class OverGraph(NamedTuple):
+    """The `find` of a rule that looks at a whole graph at once, given its nodes that changed.
+
+    Each plan that it yields is applied before it goes on.
+    """
+
+    search: Callable[[Sequence[ir.Node], Context], Iterator[Finding]]
+
+
 @dataclasses.dataclass(frozen=True)
 class Rule:
     name: str
     roots: Collection[str]
     """The op types at which it can match. It is tried at no others."""
-    find: Callable[[ir.Node, Context], Plan | None]
+    find: Callable[[ir.Node, Context], Plan | None] | OverGraph
     """Give None where the pattern is absent. Raise Decline where it is left alone."""
     regroups: bool = False
     """Whether results may round differently afterwards."""
@@ -64,12 +78,32 @@ class Rule:
     """Whether it makes some models slower, so that `--measure` times it."""
     variants: tuple[Variant, ...] = ()
     """Overrides of its own judgement of what pays, for `--measure` to try."""
+    switches: tuple[str, ...] = ()
+    """Names of its parts, which `--skip` takes too. It reads them in `context.rule_names`."""
 
-    def match(self, node: ir.Node, context: Context) -> Plan | Decline | None:
-        try:
-            return self.find(node, context)
-        except Decline as reason:
-            return reason
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.switches
+
+    def findings(self, waiting: OrderedDict[ir.Node, None], context: Context) -> Iterator[Finding]:
+        """Take nodes off a list, which may grow meanwhile, and yield what is found there."""
+        if isinstance(self.find, OverGraph):
+            by_graph = defaultdict[object, list[ir.Node]](list)
+            for node in waiting:
+                by_graph[node.graph].append(node)
+            waiting.clear()
+            for nodes in by_graph.values():
+                yield from self.find.search(list(filter(context.is_live, nodes)), context)
+            return
+        while waiting:
+            node = waiting.popitem(last=False)[0]
+            found: Plan | Decline | None
+            try:
+                found = self.find(node, context) if context.is_live(node) else None
+            except Decline as reason:
+                found = reason
+            if found is not None:
+                yield node, found
 
 
 def bypass(node: ir.Node) -> Plan | None:

@@ -32,6 +32,11 @@ class Recipe:
     shapes: dict[str, tuple[int, ...]]
     target: Target | None = None
     variants: Mapping[str, Variant] = dataclasses.field(default_factory=dict)
+    skipped: frozenset[str] = frozenset()
+    """Names of rules and of their switches."""
+
+    def names_of(self, rule: Rule) -> list[str]:
+        return [name for name in rule.names if name not in self.skipped]
 
 
 def sweep(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
@@ -50,10 +55,11 @@ def sweep(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
 class _Round:
     def __init__(self, editor: Editor, recipe: Recipe, report: OptimizeReport, most: int) -> None:
         self._editor, self._recipe, self._report, self._most = editor, recipe, report, most
-        self._context = Context(editor, recipe.target, {rule.name for rule in recipe.rules})
+        names = {name for rule in recipe.rules for name in recipe.names_of(rule)}
+        self._context = Context(editor, recipe.target, names)
         self._waiting = {rule.name: OrderedDict[ir.Node, None]() for rule in recipe.rules}
         self._lists_by_root = defaultdict[str, list[OrderedDict[ir.Node, None]]](list)
-        for rule in recipe.rules:
+        for rule in filter(recipe.names_of, recipe.rules):
             for op_type in rule.roots:
                 self._lists_by_root[op_type].append(self._waiting[rule.name])
 
@@ -71,16 +77,14 @@ class _Round:
 
     def _take_turn(self, rule: Rule) -> None:
         """Empty the rule's list, so that a wide node is tried once after many small changes."""
-        waiting = self._waiting[rule.name]
+        name = self._recipe.names_of(rule)[0]
         self._context.start_turn(self._recipe.variants.get(rule.name))
         uninferred: OrderedDict[ir.Node, None] = OrderedDict()
-        while waiting:
-            node = waiting.popitem(last=False)[0]
-            found = rule.match(node, self._context) if self._editor.is_live(node) else None
+        for node, found in rule.findings(self._waiting[rule.name], self._context):
             if isinstance(found, Decline):
-                self._report.declined.append(Declined(rule.name, node_label(node), str(found)))
-            elif found is not None:
-                self._apply(rule, found)
+                self._report.declined.append(Declined(name, node_label(node), str(found)))
+            else:
+                self._apply(rule, name, found)
                 made, touched = self._editor.take_changes()
                 for changed in touched:
                     self._context.forget(changed)
@@ -94,19 +98,19 @@ class _Round:
                 uninferred.update((node, None) for node in touched if node not in made)
         self._infer_onward(uninferred)
 
-    def _apply(self, rule: Rule, plan: Plan) -> None:
+    def _apply(self, rule: Rule, name: str, plan: Plan) -> None:
         if self._report.fired.total() >= self._most:
             raise SplitVError(
-                f"the rules keep undoing each other, lately {rule.name}, which is a fault of "
-                f"splitv-onnx; pass --skip {rule.name}"
+                f"the rules keep undoing each other, lately {name}, which is a fault of "
+                f"splitv-onnx; pass --skip {name}"
             )
         plan.apply(self._editor)
-        self._report.fired[rule.name] += 1
+        self._report.fired[name] += 1
         self._report.is_exact &= not rule.regroups or plan.is_exact()
         if (caveat := plan.caveat()) and caveat not in self._report.notes:
             self._report.notes.append(caveat)
         if description := plan.description():
-            self._report.regions.append(f"{rule.name}: {description}")
+            self._report.regions.append(f"{name}: {description}")
 
     def _infer_onward(self, waiting: OrderedDict[ir.Node, None]) -> None:
         """Carry what the rewrites made clearer downstream, where it may let rules match."""

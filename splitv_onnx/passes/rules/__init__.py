@@ -49,7 +49,6 @@ RULES = (
     push_up.RULE,
     split_concat.RULE,
     batch.RULE,
-    batch.GROUP_MATMULS,
     to_gemm.RULE,
     unused_pieces.RULE,
 )

@@ -5,7 +5,7 @@ Concat(Gather(A, x[:, 0]), Gather(B, x[:, 1]))  =>  Gather([A; B], x + [0, len(A
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -13,111 +13,97 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import node_label
+from splitv_onnx.passes.batching import ops, sinks
 from splitv_onnx.passes.batching.cost.model import Cost
-from splitv_onnx.passes.batching.lanes.steps import Style
+from splitv_onnx.passes.batching.lanes.steps import Step, Style
+from splitv_onnx.passes.batching.lanes.stretches import FEWEST_STACKED
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops import layers, lookups, shape
+from splitv_onnx.passes.batching.ops.layers import Layers, has_kernels
+from splitv_onnx.passes.batching.ops.lookups import Lookups
 from splitv_onnx.passes.batching.program import nodes
-from splitv_onnx.passes.batching.program.terms import ABSORBED
 from splitv_onnx.passes.batching.search import wording
 from splitv_onnx.passes.batching.search.graph_cost import cost_of
-from splitv_onnx.passes.batching.search.regions import Reader, Region, find_regions
+from splitv_onnx.passes.batching.search.regions import Region, find_regions
 from splitv_onnx.passes.batching.search.trials import Chooser, Trial
-from splitv_onnx.passes.batching.sinks import concat
-from splitv_onnx.passes.batching.sinks.joining import FEWEST_STACKED
 from splitv_onnx.passes.rewrite.context import Context
-from splitv_onnx.passes.rewrite.rule import Decline, Plan, Rule
+from splitv_onnx.passes.rewrite.rule import EVERY_OP, Decline, Finding, OverGraph, Plan, Rule
+
+NAME = "batch"
+GROUP_MATMULS = "group-matmuls"
+"""The switch for small layers of any shapes. It works where the rest is skipped, too."""
 
 _OLDEST_OPSET = 9
 _NOISE = 0.02
 
 
+def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
+    """Find a graph's regions, and try those whose sinks are among the changed nodes."""
+    ends = list(filter(sinks.may_be_sink, changed))
+    if not ends or context.opset(ends[0]) < _OLDEST_OPSET:
+        return
+    survey = _Survey(View(ends[0], context, ops.work_of))
+    for node in ends:
+        if found := survey.plan_at(node):
+            yield node, found
+
+
 class _Survey:
-    """A graph's regions, found once for each turn of the rule."""
-
-    def __init__(self, anchor: ir.Node, context: Context) -> None:
-        self.view = View(anchor, context)
-        self.inputs = {node: node.inputs for node in self.view.nodes}
-        self.tried: set[Region] = set()
-        self._slack: Cost | None = None
+    def __init__(self, view: View) -> None:
+        self._view, switches = view, view.context.rule_names
+        self._inputs = {node: node.inputs for node in view.nodes}
+        self._tried: set[Region] = set()
+        lookups = [Lookups.fuse] if has_kernels(view) else []
+        layers = [Layers.fuse] if has_kernels(view) or GROUP_MATMULS in switches else []
         # Both searches come before any edit, which would leave the view out of date.
-        lookups, layers = _fusers(self.view)
-        self._found = find_regions(self.view, lookups + layers)
-        plain = find_regions(self.view, lookups) if any(map(_has_layers, self._found)) else []
-        self._by_sink = [
-            {sink.nodes[0]: region for region in regions for sink in region.sinks}
-            for regions in (self._found, plain)
+        found = find_regions(view, [*lookups, *layers])
+        wants_plain = NAME in switches and any(map(_has_layers, found))
+        self._by_anchor = [
+            {sink.anchor: region for region in regions for sink in region.sinks}
+            for regions in (found, find_regions(view, lookups) if wants_plain else [])
         ]
+        steps = sum(map(_count_steps, found))
+        self._slack: Cost = cost_of(view.nodes if steps else (), view) * _NOISE / max(steps, 1)
+        """What a model may lose for each step at one batch size, for a gain at another."""
 
-    def slack(self, region: Region) -> Cost:
-        """Share out what a model may lose at one batch size, for a gain at another."""
-        if self._slack is None:
-            steps = sum(len(group.steps) for each in self._found for group in each.groups)
-            self._slack = cost_of(self.view.nodes, self.view) * _NOISE / max(steps, 1)
-        return self._slack * sum(len(group.steps) for group in region.groups)
-
-    def regions(self, sink: ir.Node) -> list[Region]:
+    def _regions(self, anchor: ir.Node) -> list[Region]:
         """Give the sink's region, and if that joins unlike layers, the one that does not."""
-        regions = [found[sink] for found in self._by_sink if sink in found]
-        return regions if regions and _has_layers(regions[0]) else regions[:1]
+        regions = [found[anchor] for found in self._by_anchor if anchor in found]
+        if regions and _has_layers(regions[0]):
+            return regions
+        return regions[:1] if NAME in self._view.context.rule_names else []
+
+    def plan_at(self, anchor: ir.Node) -> Plan | Decline | None:
+        view, regions = self._view, self._regions(anchor)
+        if self._tried.issuperset(regions) or not view.context.is_live(anchor):
+            return None
+        self._tried.update(regions)
+        choosers = [
+            Chooser(region, view, self._slack * _count_steps(region))
+            for region in regions
+            if region.groups or _has_loose_lanes(region, view)
+        ]
+        if any(self._inputs[node] != node.inputs for each in choosers for node in each.nodes):
+            return None  # A neighbour was rewritten. The next turn will see this region anew.
+        trials = [(chooser, trial) for chooser in choosers if (trial := _trial(chooser, view))]
+        # A variant overrides the costs, but only to save nodes, or the rule might never end.
+        paying = [
+            _Batch(chooser.region, view, trial)
+            for chooser, trial in trials
+            if (trial.nodes_saved > 0 if view.context.variant else trial.pays(chooser.slack))
+        ]
+        if paying:
+            whole = paying[0].trial.old + 1
+            return max(paying, key=lambda b: float(((b.trial.old - b.trial.new) / whole).sum()))
+        reason = wording.why_not(regions[-1], view)
+        return Decline(reason) if reason else None
 
 
-def _fusers(view: View) -> tuple[list[Reader], list[Reader]]:
-    """Give the readers of lookups of any widths, and those of layers of any shapes."""
-    if layers.has_kernels(view):
-        return [lookups.read_lookup], [layers.read_layer]
-    return [], [layers.read_layer] if GROUP_MATMULS.name in view.context.rule_names else []
+def _count_steps(region: Region) -> int:
+    return sum(len(group.steps) for group in region.groups)
 
 
 def _has_layers(region: Region) -> bool:
-    return any(map(layers.has_layers, region.groups))
-
-
-def _find_layers(node: ir.Node, context: Context) -> Plan | None:
-    """Stand in for `batch` where that is skipped."""
-    return None if RULE.name in context.rule_names else _find(node, context, needs_layers=True)
-
-
-def _find(node: ir.Node, context: Context, needs_layers: bool = False) -> Plan | None:
-    if not concat.may_be_sink(node) or context.opset(node) < _OLDEST_OPSET:
-        return None
-    if node.graph not in context.memo:
-        context.memo[node.graph] = _Survey(node, context)
-    survey: _Survey = context.memo[node.graph]
-    regions = [r for r in survey.regions(node) if _has_layers(r) or not needs_layers]
-    if not regions or survey.tried.issuperset(regions):
-        return None
-    survey.tried.update(regions)
-    choosers = [
-        Chooser(r, survey.view, survey.slack(r))
-        for r in regions
-        if r.groups or _has_loose_lanes(r, survey.view)
-    ]
-    if any(survey.inputs[each] != each.inputs for c in choosers for each in c.nodes):
-        return None  # A neighbour was rewritten. The next turn will see this region anew.
-    trials = [(chooser, trial) for chooser in choosers if (trial := _trial(chooser, survey.view))]
-    # A variant overrides the costs, but only to save nodes, or the rule might never end.
-    paying = [
-        _Batch(chooser.region, survey.view, trial)
-        for chooser, trial in trials
-        if (trial.nodes_saved > 0 if context.variant else trial.pays(chooser.slack))
-    ]
-    if paying:
-        whole = paying[0].trial.old + 1
-        return max(
-            paying, key=lambda plan: float(((plan.trial.old - plan.trial.new) / whole).sum())
-        )
-    if reason := wording.why_not(regions[-1], survey.view):
-        raise Decline(reason)
-    return None
-
-
-def _trial(chooser: Chooser, view: View) -> Trial | None:
-    if view.context.variant:
-        return chooser.everything(Style[str(view.context.variant).upper()])
-    best = chooser.best()
-    # With every group left out, a sum would only be spelled anew, and lose the runtime's fusions.
-    return best if best and (best.styles or _has_loose_lanes(chooser.region, view)) else None
+    return any(isinstance(group.first, Layers) for group in region.groups)
 
 
 def _has_loose_lanes(region: Region, view: View) -> bool:
@@ -133,6 +119,14 @@ def _pieces(values: Sequence[ir.Value], view: View) -> int:
     return max(Counter(piece.whole for piece in pieces).values(), default=0)
 
 
+def _trial(chooser: Chooser, view: View) -> Trial | None:
+    if view.context.variant:
+        return chooser.everything(Style[str(view.context.variant).upper()])
+    best = chooser.best()
+    # With every group left out, a sum would only be spelled anew, and lose the runtime's fusions.
+    return best if best and (best.styles or _has_loose_lanes(chooser.region, view)) else None
+
+
 @dataclasses.dataclass
 class _Batch(Plan):
     region: Region
@@ -145,19 +139,21 @@ class _Batch(Plan):
         lanes = (
             wording.describe(self._groups, self.view) or f"{len(sink.inputs):,} parts moved at once"
         )
-        self._description = f"{lanes}, into '{node_label(sink.nodes[0])}'"
+        self._description = f"{lanes}, into '{node_label(sink.anchor)}'"
 
     def apply(self, editor: Editor) -> None:
-        anchor = self.region.sinks[0].nodes[0]
+        anchor = self.region.sinks[0].anchor
         old = [value.producer() for value in self.trial.results]
         b = editor.builder(anchor)
         nodes.write(b, self.trial.results)
         released = []
-        for _, dense, columns in self.trial.joins:
-            for layer in dense:
+        for sink in self.trial.sinks:
+            for layer in sink.layers:
                 data, weights, *rest = layer.inputs
                 axis = layer.attributes.get_int("transB", 0)
-                matrix = np.take(np.asarray(facts.constant_of(weights)), np.asarray(columns), axis)
+                matrix = np.take(
+                    np.asarray(facts.constant_of(weights)), np.asarray(sink.columns), axis
+                )
                 editor.set_inputs(layer, [data, b.constant(matrix, "weights"), *rest])
                 released.append(weights)
         editor.insert(b, anchor)
@@ -165,23 +161,24 @@ class _Batch(Plan):
         editor.release(released)
 
     def is_exact(self) -> bool:
-        return (
-            all(shape.keeps_bits(step) for group in self._groups for step in group.steps)
-            and all(sink.axis is not None for sink in self.region.sinks)
-            and not any(each.layers or each.term.op == ABSORBED for each in self.trial.joins)
-        )
+        steps = (step for group in self._groups for step in group.steps)
+        return all(map(_keeps_bits, steps)) and all(sink.is_exact for sink in self.trial.sinks)
 
     def description(self) -> str:
         return self._description
 
 
+def _keeps_bits(step: Step) -> bool:
+    dtypes = filter(None, map(facts.dtype_of, step.results))
+    return step.is_exact() or not any(dtype.is_floating_point() for dtype in dtypes)
+
+
 RULE = Rule(
-    "batch",
-    concat.ROOTS,
-    _find,
+    NAME,
+    EVERY_OP,
+    OverGraph(_search),
     regroups=True,
     can_lose=True,
     variants=tuple(style.name.lower() for style in Style),
+    switches=(GROUP_MATMULS,),
 )
-GROUP_MATMULS = dataclasses.replace(RULE, name="group-matmuls", find=_find_layers)
-"""The part of `batch` that joins small layers of any shapes. Either can be skipped without the other."""

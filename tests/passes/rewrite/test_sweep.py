@@ -1,4 +1,5 @@
 import dataclasses
+from collections import OrderedDict
 
 import pytest
 from graphs import ops
@@ -35,12 +36,11 @@ def wiring(model):
 def test_matching_changes_nothing(grow, seed):
     model = analysed(grow(seed).model())
     before = files.to_proto(model), wiring(model)
-    context = Context(Editor(model), Target.CUSTOM, [rule.name for rule in RULES])
+    context = Context(Editor(model), Target.CUSTOM, sv.passes.RULE_NAMES)
     for rule in RULES:
         context.start_turn(None)
-        for node in model.graph:
-            if {node.op_type, "*"} & set(rule.roots):
-                rule.match(node, context)
+        roots = [node for node in model.graph if {node.op_type, "*"} & set(rule.roots)]
+        list(rule.findings(OrderedDict.fromkeys(roots), context))
     assert (files.to_proto(model), wiring(model)) == before
 
 

@@ -2,16 +2,12 @@ import numpy as np
 import onnx
 import pytest
 from graphs import TARGETS, assert_equivalent, both_sessions, noise, ops, parse, stock_session
-from rewrites import GEMM, STYLES, batched, graph, optimized, reasons, recommender
+from rewrites import GEMM, STYLES, batched, each, graph, optimized, reasons, recommender
 
 import splitv_onnx as sv
 from splitv_onnx import files
 
 EVERY_TARGET = [*TARGETS, "portable"]
-
-
-def each(count, text, between=" "):
-    return between.join(text.replace("#", str(k)) for k in range(count))
 
 
 def lookups(rows, widths=(4,), to=7, opset=18, tail="y = Identity(all)", dtype=np.float32, **more):

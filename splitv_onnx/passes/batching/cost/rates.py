@@ -1,4 +1,4 @@
-"""Nanoseconds for each unit of work that `costs` counts. `benchmarks/rules.py batch` fits them."""
+"""Nanoseconds for each unit of work that the ops count. `benchmarks/rules.py batch` fits them."""
 
 NANOSECONDS = {
     "node": 729.0,
@@ -41,6 +41,8 @@ NANOSECONDS = {
     "reduced element": 0.112,
     "normalized row": 37.6,
     "normalized element": 0.529,
+    "sorted row": 15.0,
+    "sorted element": 5.0,
     "kernel row": 1.15,
     "kernel product": 0.0242,
 }

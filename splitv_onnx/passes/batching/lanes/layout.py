@@ -97,3 +97,9 @@ def _gathered(program: Program, runs: list[Stretch], sources: list[Term], axis: 
     operands = [program.reshape(whole, blocks), program.constant(picks.astype(np.int64))]
     picked = program.op("Gather", operands, with_length(blocks, axis, len(picks)), axis=axis)
     return program.reshape(picked, with_length(shape, axis, len(picks) * block))
+
+
+def without(pack: Pack, labels: Sequence[int]) -> Order:
+    """Give the order that is left when some axes of the lanes go."""
+    kept = [axis for axis in pack.order if axis not in labels]
+    return tuple(axis - sum(label < axis for label in labels) for axis in kept)

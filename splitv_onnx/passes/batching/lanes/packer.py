@@ -45,8 +45,9 @@ class Packer:
         self._current, group = group, self._as_placed(group)
         made = group.first.write(self, group)
         self._current = None
-        values = [step.value for step in group.steps]
-        self.placed.update(_places_in(made, values) if isinstance(made, Pack) else made)
+        for index, packed in enumerate(made if isinstance(made, list) else [made]):
+            values = [step.results[index] for step in group.steps]
+            self.placed.update(_places_in(packed, values) if isinstance(packed, Pack) else packed)
 
     def _as_placed(self, group: Group) -> Group:
         """Order the lanes as their one variable operand lies, so that it need not be shuffled."""
@@ -120,6 +121,11 @@ class Packer:
         own = tuple(LANE if a == LANE else labels.index(a) for a in order if a in (LANE, *labels))
         pack = self.pack(values, own, may_share=may_share)
         return arranged(self.program, pack.relabelled(labels), order).term
+
+    def with_last(self, values: Sequence[ir.Value], labels: Sequence[int]) -> Pack:
+        """Pack values so that these axes of theirs come last."""
+        pack = self.pack(values)
+        return arranged(self.program, pack, (*(a for a in pack.order if a not in labels), *labels))
 
     def _shared(self, value: ir.Value, lane: Shape) -> Pack:
         return Pack(self.program.reshape(self.given(value), (1, *lane)), in_order(len(lane), 0))

@@ -1,27 +1,78 @@
-"""What the fused ops share: each reads its lanes from one last axis, and writes them along one."""
+"""Values as stretches of one axis of a few tensors, as a Concat and the fused ops want them."""
 
+import contextlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 
 import onnx_ir as ir
 
-from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.batching.lanes.layout import in_order
-from splitv_onnx.passes.batching.lanes.packer import Packer
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.walking import sole_reader
+from splitv_onnx.passes.batching.lanes.layout import Stretch, in_order, shape_in
+from splitv_onnx.passes.batching.lanes.packer import Packer, laid
 from splitv_onnx.passes.batching.lanes.steps import Place
-from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.program.shapes import Shape, core, static_size
-from splitv_onnx.passes.batching.program.terms import Term
-from splitv_onnx.passes.batching.sinks.joining import stretches
+from splitv_onnx.passes.batching.program.shapes import (
+    Shape,
+    core,
+    static_size,
+    with_length,
+)
+from splitv_onnx.passes.batching.program.terms import Term, Unwritable
+
+FEWEST_STACKED = 6
 
 
-def is_readable(node: ir.Node | None, view: View, *op_types: str) -> bool:
-    return (
-        node is not None
-        and is_op(node, *op_types)
-        and all(view.is_plain(value) for value in (*node.outputs, *node.inputs) if value)
-        and not any(attribute.is_ref() for attribute in node.attributes.values())
-    )
+def stretches(
+    p: Packer, values: Sequence[ir.Value], lengths: Sequence[int], shape: Shape, axis: int
+) -> list[Stretch]:
+    """Find each value in a tensor that has this shape but for the axis, along which they lie."""
+    sources = list(map(p.view.source, values))
+    places = p.places(sources)
+    loose = [(v, s) for v, s in zip(values, sources, strict=True) if s not in places]
+    stacked = _better_stacked(p, loose, len(core(shape[:axis])))
+    found: dict[ir.Value, Stretch] = {}
+    astray: defaultdict[Hashable, dict[ir.Value, int]] = defaultdict(dict)
+    for value, source, length in zip(values, sources, lengths, strict=True):
+        own, place = with_length(shape, axis, length), places.get(source)
+        if place is None and source in stacked:
+            astray[None, core(p.dims[source])][source] = length
+        elif place is None:
+            found[source] = Stretch(p.program.reshape(p.given(value), own), 0, length)
+        elif stretch := laid(p.program, place, own, axis):
+            found[source] = stretch
+        else:
+            astray[place.origin, core(p.dims[source])][source] = length
+    for alike in astray.values():
+        first, length = next(iter(alike.items()))
+        order = in_order(len(core(p.dims[first])), len(core(shape[:axis])))
+        pack = p.pack(list(alike), order, may_share=False)
+        term = p.program.reshape(pack.term, with_length(shape, axis, len(alike) * length))
+        found |= {v: Stretch(term, i * length, (i + 1) * length) for i, v in enumerate(alike)}
+    return [found[source] for source in sources]
+
+
+def _better_stacked(
+    p: Packer, loose: Sequence[tuple[ir.Value, ir.Value]], position: int
+) -> set[ir.Value]:
+    """Choose the sources that are cheaper joined as they are than with an Unsqueeze each."""
+    alike: defaultdict[Shape, dict[ir.Value, None]] = defaultdict(dict)
+    for value, source in loose:
+        if value is not source and sole_reader(value) and facts.stored_tensor(source) is None:
+            alike[p.dims[source]][source] = None
+    chosen: set[ir.Value] = set()
+    for shape, sources in alike.items():
+        if len(sources) < FEWEST_STACKED:
+            continue
+        order, cost = in_order(len(core(shape)), position), p.view.costs.of_program
+        one = shape_in(order, core(shape), 1)
+        with contextlib.suppress(Unwritable):
+            apart = p.program.concat(
+                [p.program.reshape(p.given(s), one) for s in sources], position
+            )
+            if (cost([p.pack(list(sources), order).term]) / cost([apart])).prod() < 1:
+                chosen.update(sources)
+    return chosen
 
 
 def side_by_side(p: Packer, values: Sequence[ir.Value], rows: Shape) -> tuple[Term, list[int]]:

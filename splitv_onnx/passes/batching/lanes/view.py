@@ -2,21 +2,22 @@
 
 import functools
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.traits import Trait, has_trait
-from splitv_onnx.graph.walking import all_reads, sole_reader
-from splitv_onnx.passes.batching.cost.model import Cost, Costs
-from splitv_onnx.passes.batching.program.shapes import Dims, core
+from splitv_onnx.graph.walking import all_reads, is_op, sole_reader
+from splitv_onnx.passes.batching.cost.model import Cost, Costs, WorkOf
+from splitv_onnx.passes.batching.program.shapes import Dims, core, core_axes
+from splitv_onnx.passes.batching.program.terms import GIVEN, Term
 from splitv_onnx.passes.patterns.weights import identity_of
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.splits.windows import window_of
 
-_PLAIN_TYPES = frozenset(
+PLAIN_TYPES = frozenset(
     ir.DataType[name]
     for name in ("BOOL", "DOUBLE", "FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "UINT8")
 )
@@ -30,14 +31,14 @@ class Piece(NamedTuple):
 
 
 class View:
-    def __init__(self, anchor: ir.Node, context: Context) -> None:
+    def __init__(self, anchor: ir.Node, context: Context, work_of: WorkOf) -> None:
         self.context = context
         self.graph = context.scope(anchor).graph
         self.opset = context.opset(anchor)
         self.nodes = _needed_nodes(self.graph)
         """Those that an output depends on, each after its inputs."""
         self.dims = Dims(list(self.nodes), context.typical_shape)
-        self.costs = Costs(self.dims)
+        self.costs = Costs(self.dims, work_of)
         self.node_costs: dict[ir.Node, Cost] = {}
         self.identity_of = functools.cache(identity_of)
         self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__
@@ -48,10 +49,31 @@ class View:
         """Tell whether the value has a proven shape, and a type that every op here takes."""
         return (
             value is not None
-            and facts.dtype_of(value) in _PLAIN_TYPES
+            and facts.dtype_of(value) in PLAIN_TYPES
             and self.dims.shape(value) is not None
             and not facts.is_out_of_reach(facts.stored_tensor(value))
         )
+
+    def is_readable(self, node: ir.Node | None, *op_types: str) -> bool:
+        """Tell whether the node is one of these, with plain values and attributes of its own."""
+        return (
+            node is not None
+            and is_op(node, *op_types)
+            and all(self.is_plain(value) for value in (*node.outputs, *node.inputs) if value)
+            and not any(attribute.is_ref() for attribute in node.attributes.values())
+        )
+
+    def labels(self, value: ir.Value | None, axes: Iterable[int]) -> tuple[int, ...]:
+        """Number some axes of a value as its pack does, leaving out those of length 1."""
+        assert value is not None
+        shape = self.dims[value]
+        chosen = {axis % len(shape) for axis in axes} if shape else set()
+        return tuple(label for label, axis in enumerate(core_axes(shape)) if axis in chosen)
+
+    def given(self, value: ir.Value) -> Term:
+        dtype = facts.dtype_of(value)
+        assert dtype is not None
+        return Term(GIVEN, (), self.dims[value], dtype, {"value": value})
 
     def seen_through(self, node: ir.Node | None) -> ir.Value | None:
         """Give the node's input, if it only adds or drops axes of length 1."""

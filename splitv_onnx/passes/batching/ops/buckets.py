@@ -38,14 +38,14 @@ class Lane(NamedTuple):
         return int(self.linear.matrix.shape[1])
 
 
-class Layers(NamedTuple):
+class Products(NamedTuple):
     term: Term
     axis: int
     """The axis along which the lanes' results lie end to end."""
     lanes: list[Lane]
 
 
-def apply_layers(p: Packer, data: Term, lanes: Sequence[Lane]) -> Layers:
+def apply_layers(p: Packer, data: Term, lanes: Sequence[Lane]) -> Products:
     """Give the products with their biases, in whichever order of lanes is cheapest."""
     rows = data.shape[:-1]
     if p.style() is Style.ROWS:
@@ -76,7 +76,7 @@ def _buckets(lanes: Sequence[Lane], filling: float) -> list[list[Lane]]:
     ]
 
 
-def _multiplied(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> Layers:
+def _multiplied(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> Products:
     """Keep the rows behind the lanes, where each input is one long run to gather."""
     program, lanes = p.program, list(itertools.chain(*buckets))
     front, behind, width = data.shape[:axis], data.shape[axis + 1 :], _widest(lanes)
@@ -94,7 +94,7 @@ def _multiplied(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> 
     return _unpadded(program, term, axis, lanes, np.arange(len(lanes) * width).reshape(-1, width))
 
 
-def _summed(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> Layers:
+def _summed(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> Products:
     """Keep the lanes last. For a few rows, that beats a matrix product's price for each lane."""
     program, lanes = p.program, list(itertools.chain(*buckets))
     rows, width = data.shape[:-1], _widest(lanes)
@@ -114,14 +114,16 @@ def _summed(p: Packer, data: Term, axis: int, buckets: list[list[Lane]]) -> Laye
     return _unpadded(program, term, axis, lanes, places.reshape(-1, width))
 
 
-def _unpadded(program: Program, term: Term, axis: int, lanes: list[Lane], places: Array) -> Layers:
+def _unpadded(
+    program: Program, term: Term, axis: int, lanes: list[Lane], places: Array
+) -> Products:
     """Drop the results that only made lanes equally wide. `places` has a row for each lane."""
     if sum(lane.width for lane in lanes) == places.size:
-        return Layers(term, axis, lanes)
+        return Products(term, axis, lanes)
     # A Gather can put the lanes back in order at no cost.
     pairs = sorted(zip(lanes, places, strict=True), key=lambda pair: pair[0].number)
     picks = np.concatenate([own[: lane.width] for lane, own in pairs])
-    return Layers(_gathered(program, term, axis, picks), axis, [lane for lane, _ in pairs])
+    return Products(_gathered(program, term, axis, picks), axis, [lane for lane, _ in pairs])
 
 
 def _gathered(program: Program, data: Term, axis: int, picks: Array) -> Term:

@@ -1,31 +1,120 @@
 """Ops that work element by element take a lane axis wherever their operands have it."""
 
+import dataclasses
+import math
 from collections.abc import Hashable, Sequence
+from typing import Self
 
-import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.walking import producer_of
-from splitv_onnx.passes.batching.lanes.layout import LANE, Order, Pack, arranged, shape_in
+from splitv_onnx.graph.traits import Trait, has_trait, ops_with
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.passes.batching.cost.work import Load, Work
+from splitv_onnx.passes.batching.lanes.layout import LANE, Order, Pack, shape_in
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Step
-from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.program.shapes import Shape, core, core_axes, with_length
-from splitv_onnx.passes.batching.program.terms import CONSTANT, Term, Unwritable
-from splitv_onnx.passes.patterns.weights import Array, sharing_of
+from splitv_onnx.passes.batching.lanes.view import PLAIN_TYPES, View
+from splitv_onnx.passes.batching.ops.registry import (
+    LaneOp,
+    Settings,
+    entry,
+    operands_of,
+    parts_of,
+    settings,
+)
+from splitv_onnx.passes.batching.program.shapes import Shape, core, with_length
+from splitv_onnx.passes.batching.program.terms import CONSTANT, Term
+from splitv_onnx.passes.patterns.linear import bias_after
+from splitv_onnx.passes.patterns.weights import sharing_of
 
-_BYTES = (ir.DataType.INT8, ir.DataType.UINT8)
+BYTES = frozenset((ir.DataType.INT8, ir.DataType.UINT8))
 
 
-def settings(node: ir.Node, but: str = "") -> tuple[tuple[str, Hashable], ...]:
-    return tuple(sorted((a.name, a.value) for a in node.attributes.values() if a.name != but))
+@entry(*ops_with(Trait.ELEMENTWISE | Trait.LOGICAL | Trait.UNEVEN) - {"Clip"})
+@dataclasses.dataclass(frozen=True, eq=False)
+class Elementwise(LaneOp):
+    op_type: str
+    settings: Settings
+    shared: tuple[ir.Value | None, ...]
+    """For each operand, the large weights that must stay one tensor, if it is such."""
+
+    @property
+    def fewest_lanes(self) -> int:
+        """The many inputs of a few Sums are lanes of their own."""
+        return len(self.operands) + 1 if self.op_type == "Sum" else 2
+
+    @classmethod
+    def match(cls, node: ir.Node, view: View) -> Self:
+        shared = tuple(map(sharing_of, operands_of(node)))
+        return cls(*parts_of(node), node.op_type, settings(node), shared)
+
+    def write(self, p: Packer, group: Group) -> Pack:
+        terms, shape, order = _operands(p, group)
+        dtype, attributes = facts.dtype_of(self.value), dict(self.settings)
+        return Pack(broadcast(p, self.op_type, terms, shape, order, dtype, **attributes), order)
+
+    def is_exact(self) -> bool:
+        """onnxruntime fuses arithmetic into the products around it."""
+        rounds = Trait.BINARY | Trait.APPROXIMATE
+        return not has_trait(self.nodes[0], rounds)
+
+    @classmethod
+    def work(cls, load: Load) -> Work:
+        if "is_epilogue" in load.attributes:
+            return {"bias row": math.prod(load.output[:-1])}
+        work = {"node": 1.0, **load.written()}
+        if len(load.inputs) > 1 and load.op != "Clip":
+            work |= {"broadcasting node": 1, "span": load.size / _span(load)}
+        if load.op in ("Mod", "Pow") or (load.op == "Div" and load.dtype.is_integer()):
+            is_square = load.op == "Pow" and math.prod(load.inputs[1]) == 1
+            work["scalar element" if is_square else "slow element"] = load.size
+        elif load.op == "Where":
+            work |= {"node": 3, "broadcasting node": 3}
+            work["selected element"] = load.size
+        elif load.op in ops_with(Trait.APPROXIMATE):
+            work["curved element"] = load.size
+        elif load.dtype != ir.DataType.FLOAT or load.op == "Cast":
+            work["scalar element"] = load.size
+        return work
+
+    @classmethod
+    def as_term(cls, node: ir.Node, view: View) -> Term | None:
+        if _is_fused_into_layer(node, view):
+            return cls.term_of(node, view, operands_of(node)[:1], is_epilogue=True)
+        return cls.term_of(node, view, operands_of(node))
 
 
-def read(node: ir.Node, view: View) -> Step:
-    operands = tuple(filter(None, node.inputs))
-    form = (node.op_type, settings(node), *map(sharing_of, operands))
-    return Step(node.outputs[0], (node,), operands, _write, form)
+@entry("Clip")
+@dataclasses.dataclass(frozen=True, eq=False)
+class Clip(LaneOp):
+    """It takes only scalars for bounds, so those of each lane's own become a Max and a Min."""
+
+    ops: tuple[str, ...]
+
+    types = PLAIN_TYPES - BYTES
+
+    @classmethod
+    def match(cls, node: ir.Node, view: View) -> Step:
+        if len(node.inputs) == 1:
+            return Elementwise.match(node, view)
+        ops = tuple(op for op, value in zip(("Max", "Min"), node.inputs[1:], strict=False) if value)
+        return cls(*parts_of(node), ops)
+
+    def write(self, p: Packer, group: Group) -> Pack:
+        (term, *bounds), shape, order = _operands(p, group)
+        if "Max" in self.ops and all(b.op == CONSTANT and not core(b.shape) for b in bounds):
+            return Pack(broadcast(p, "Clip", [term, *bounds], shape, order), order)
+        for op, bound in zip(self.ops, bounds, strict=True):
+            term = broadcast(p, op, [term, bound], shape, order)
+        return Pack(term, order)
+
+    def is_exact(self) -> bool:
+        return True
+
+    @classmethod
+    def work(cls, load: Load) -> Work:
+        return Elementwise.work(load)
 
 
 def common_order(p: Packer, group: Group) -> Order:
@@ -60,99 +149,30 @@ def _operands(p: Packer, group: Group) -> tuple[list[Term], Shape, Order]:
     return terms, shape_in(order, core(result), len(group.steps)), order
 
 
-def _write(p: Packer, group: Group) -> Pack:
-    terms, shape, order = _operands(p, group)
-    op, dtype = group.node.op_type, facts.dtype_of(group.first.value)
-    return Pack(broadcast(p, op, terms, shape, order, dtype, **dict(settings(group.node))), order)
+def _span(load: Load) -> int:
+    """Give the length of the inner loop: the last axes, as far as they broadcast alike."""
+    length, pattern = 1, None
+    for back, dim in enumerate(reversed(load.output), 1):
+        varies = [back <= len(shape) and shape[-back] != 1 for shape in load.inputs]
+        if dim != 1 and varies != (pattern := pattern or varies):
+            break
+        length *= dim
+    return length
 
 
-def read_clip(node: ir.Node, view: View) -> Step | None:
-    if len(node.inputs) == 1:
-        return read(node, view)
-    bounds = tuple(op for op, value in zip(("Max", "Min"), node.inputs[1:], strict=False) if value)
-    operands = tuple(filter(None, node.inputs))
-    step = Step(node.outputs[0], (node,), operands, _write_clip, bounds, bounds)
-    return None if facts.dtype_of(step.value) in _BYTES else step
+def _is_fused_into_layer(node: ir.Node, view: View) -> bool:
+    """onnxruntime makes one node of a matrix product, its bias and a simple activation.
 
-
-def _write_clip(p: Packer, group: Group) -> Pack:
-    (term, *bounds), shape, order = _operands(p, group)
-    ops = group.first.detail
-    if "Max" in ops and all(bound.op == CONSTANT and not core(bound.shape) for bound in bounds):
-        return Pack(broadcast(p, "Clip", [term, *bounds], shape, order), order)
-    for op, bound in zip(ops, bounds, strict=True):
-        term = broadcast(p, op, [term, bound], shape, order)
-    return Pack(term, order)
-
-
-def scale_and_zero(node: ir.Node) -> tuple[Array, Array] | None:
-    """Read a DequantizeLinear of bytes to float32: two vectors, of one element or along an axis."""
-    data, scale, zero = (*node.inputs, None)[:3]
-    scales = facts.constant_of(scale)
-    zeros = facts.constant_of(zero) if zero or scales is None else np.zeros(scales.shape)
-    if data is None or scales is None or zeros is None or facts.dtype_of(data) not in _BYTES:
-        return None
-    is_single = scales.dtype == np.float32 and facts.dtype_of(node.outputs[0]) == ir.DataType.FLOAT
-    block_size = node.attributes.get_int("block_size", 0)
-    if not is_single or scales.size != zeros.size or block_size:
-        return None
-    return scales.ravel(), zeros.ravel()
-
-
-def read_dequantize(node: ir.Node, view: View) -> Step | None:
-    data, vectors = node.inputs[0], scale_and_zero(node)
-    source = producer_of(data)
-    # onnxruntime fuses a pair of these, or one on weights, into the ops around them.
-    if not data or not vectors or facts.stored_tensor(data) is not None:
-        return None
-    if source is not None and source.op_type == "QuantizeLinear":
-        return None
-    axis = facts.front_axis(data, node.attributes.get_int("axis", 1))
-    if vectors[0].size > 1 and facts.dim_of(data, axis) != vectors[0].size:
-        return None
-    form = axis if vectors[0].size > 1 else None
-    return Step(node.outputs[0], (node,), (data,), _write_dequantize, form, (form, *vectors))
-
-
-def _by_vectors(p: Packer, group: Group, pack: Pack, op: str, index: int) -> Pack:
-    """Apply an op with a vector of each lane's. A step's detail is their axis, and then vectors."""
-    axis, axes = group.first.detail[0], core_axes(p.dims[group.first.value])
-    numbers = np.array([step.detail[index] for step in group.steps], np.float32)
-    if op == "Sub" and not numbers.any():
-        return pack
-    if axis in axes:
-        vectors = Pack(p.program.constant(numbers), (LANE, axes.index(axis)))
-    else:
-        vectors = Pack(p.program.constant(numbers[:, 0]), (LANE,))
-    operands = [pack.term, arranged(p.program, vectors, pack.order).term]
-    return Pack(broadcast(p, op, operands, pack.term.shape, pack.order), pack.order)
-
-
-def _write_dequantize(p: Packer, group: Group) -> Pack:
-    term, order = p.pack(group.operand(0))
-    if p.is_portable and term.dtype == ir.DataType.UINT8:
-        raise Unwritable  # OpenCV 4 holds such bytes less 128, which only DequantizeLinear undoes.
-    term = p.program.elementwise("Cast", [term], ir.DataType.FLOAT, to=int(ir.DataType.FLOAT))
-    return _by_vectors(p, group, _by_vectors(p, group, Pack(term, order), "Sub", 2), "Mul", 1)
-
-
-def read_batch_norm(node: ir.Node, view: View) -> Step | None:
-    data, arrays = node.inputs[0], [facts.constant_of(value) for value in node.inputs[1:]]
-    vectors = [a.astype(np.float64) for a in arrays if a is not None and a.ndim == 1]
-    is_training = node.attributes.get_int("training_mode", 0)
-    if not data or len(vectors) != 4 or is_training:
-        return None
-    if facts.dtype_of(data) != ir.DataType.FLOAT or view.dims[data][1:2] != vectors[0].shape:
-        return None
-    scale, bias, mean, variance = vectors
-    with np.errstate(all="ignore"):
-        scale = scale / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
-    return Step(node.outputs[0], (node,), (data,), _write_batch_norm, (), (1, mean, scale, bias))
-
-
-def _write_batch_norm(p: Packer, group: Group) -> Pack:
-    pack = p.pack(group.operand(0))
-    # Folding the mean into the bias would lose digits on a raw feature that is far from 0.
-    for index, op in enumerate(("Sub", "Mul", "Add"), 1):
-        pack = _by_vectors(p, group, pack, op, index)
-    return pack
+    At a higher rank that takes the rule `gemms`, which comes after this one.
+    """
+    below, is_matrix = (
+        [view.private_source(v) for v in node.inputs],
+        facts.rank_of(node.outputs[0]) == 2,
+    )
+    if is_op(node, "Add"):
+        products = [each for each in below if each and is_op(each, "MatMul")]
+        return any(is_matrix or bias_after(each, view.context) for each in products)
+    layer = below[0] if is_op(node, "Relu", "LeakyRelu", "Sigmoid", "Tanh") else None
+    return layer is not None and (
+        is_op(layer, "Gemm") or (is_op(layer, "Add") and _is_fused_into_layer(layer, view))
+    )

@@ -4,17 +4,22 @@ An id is moved to its table's start. A negative one first wraps within its own t
 outside it goes past the end of the joined table, so that it is still Gather's error.
 """
 
+import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts, guards, joined
+from splitv_onnx.passes.batching.cost.work import Load, Work
 from splitv_onnx.passes.batching.lanes.layout import LANE, Pack, arranged
 from splitv_onnx.passes.batching.lanes.packer import Packer
-from splitv_onnx.passes.batching.lanes.steps import Group, Step, Style
+from splitv_onnx.passes.batching.lanes.steps import Group, Own, Style
 from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of
 from splitv_onnx.passes.batching.program.shapes import Shape, core, with_length
 from splitv_onnx.passes.batching.program.terms import TABLE, Program, Term
 
@@ -22,15 +27,60 @@ _MOST_LISTED_ROWS = 2**11
 _MOD_OPSET = 10
 
 
-def read(node: ir.Node, view: View) -> Step | None:
-    table, ids = node.inputs
-    stored = facts.stored_tensor(table) if table else None
-    if not table or not ids or not joined.can_join(stored) or facts.stored_tensor(ids) is not None:
-        return None
-    if facts.front_axis(table, node.attributes.get_int("axis", 0)) != 0:
-        return None
-    form = (facts.dtype_of(table), view.dims[table][1:])
-    return Step(node.outputs[0], (node,), (ids,), _write, form, table=table)
+@entry("Gather")
+@dataclasses.dataclass(frozen=True, eq=False)
+class Gather(LaneOp):
+    weights: Own[ir.Value]
+    dtype: ir.DataType | None
+    row: Shape
+
+    is_heavy = True
+
+    @property
+    def table(self) -> ir.Value:
+        return self.weights
+
+    @classmethod
+    def match(cls, node: ir.Node, view: View) -> Self:
+        table, ids = operands_of(node)
+        if not joined.can_join(facts.stored_tensor(table)) or facts.stored_tensor(ids) is not None:
+            raise Stop
+        if facts.front_axis(table, node.attributes.get_int("axis", 0)) != 0:
+            raise Stop
+        row = view.dims[table][1:]
+        return cls((node.outputs[0],), (node,), (ids,), table, facts.dtype_of(table), row)
+
+    def write(self, p: Packer, group: Group) -> Pack:
+        first, rows = self.table, _row_counts(group)
+        if len(rows) == 1:
+            table, ids = p.given(first), p.pack(group.operand(0))
+        else:
+            shape = (sum(rows.values()), *(core(p.dims[first][1:]) or _column(p)))
+            table = joined_table(p.program, list(map(stored_table, rows)), shape)
+            ids = _positions_among_kin(p, group)
+        # Ids are cheaper to move than the rows that they stand for.
+        if ids.axis == 0 and len(ids.order) > 1 and ids.count > 1 and p.style() is Style.ROWS:
+            ids = arranged(p.program, ids, p.styled_order(len(ids.order) - 1))
+        term = p.program.op(
+            "Gather", [table, ids.term], (*ids.term.shape, *table.shape[1:]), axis=0
+        )
+        rank, row = len(ids.order) - 1, core(table.shape[1:])
+        order = (*ids.order, *range(rank, rank + len(row)))
+        return Pack(p.program.reshape(term, (*ids.term.shape, *row)), order)
+
+    def is_exact(self) -> bool:
+        return True
+
+    @classmethod
+    def work(cls, load: Load) -> Work:
+        rows = math.prod(load.inputs[0][: load.attributes["axis"]]) * math.prod(load.inputs[1])
+        return {"node": 1, "gathered row": rows, **load.written()}
+
+    @classmethod
+    def as_term(cls, node: ir.Node, view: View) -> Term | None:
+        operands = operands_of(node)
+        axis = facts.front_axis(operands[0], node.attributes.get_int("axis", 0))
+        return cls.term_of(node, view, operands, axis=axis)
 
 
 def stored_table(value: ir.Value | None) -> ir.TensorProtocol:
@@ -53,30 +103,12 @@ def _column(p: Packer) -> tuple[int, ...]:
     return (1,) if p.is_portable else ()
 
 
-def _write(p: Packer, group: Group) -> Pack:
-    first, rows = group.first.table, _row_counts(group)
-    assert first is not None
-    if len(rows) == 1:
-        table, ids = p.given(first), p.pack(group.operand(0))
-    else:
-        shape = (sum(rows.values()), *(core(p.dims[first][1:]) or _column(p)))
-        table = joined_table(p.program, list(map(stored_table, rows)), shape)
-        ids = _positions_among_kin(p, group)
-    # Ids are cheaper to move than the rows that they stand for.
-    if ids.axis == 0 and len(ids.order) > 1 and ids.count > 1 and p.style() is Style.ROWS:
-        ids = arranged(p.program, ids, p.styled_order(len(ids.order) - 1))
-    term = p.program.op("Gather", [table, ids.term], (*ids.term.shape, *table.shape[1:]), axis=0)
-    rank, row = len(ids.order) - 1, core(table.shape[1:])
-    order = (*ids.order, *range(rank, rank + len(row)))
-    return Pack(p.program.reshape(term, (*ids.term.shape, *row)), order)
-
-
 def _positions_among_kin(p: Packer, group: Group) -> Pack:
     """Check the ids of all widths of table at once. Each group gets the same term, and its share."""
     values, lanes, longest, first = list[ir.Value](), list[tuple[int, int]](), 0, 0
     for each in group.kin or [group]:
         rows = _row_counts(each)
-        if each in p.styles and each.first.write is _write and len(rows) > 1:
+        if each in p.styles and isinstance(each.first, Gather) and len(rows) > 1:
             starts = dict(zip(rows, itertools.accumulate(rows.values(), initial=0), strict=False))
             first = len(lanes) if each is group else first
             lanes += [(starts[step.table], rows[step.table]) for step in each.steps]

@@ -1,73 +1,126 @@
 """MatMul and Gemm with a lane axis. No zeros are multiplied, so a NaN stays in its own lane."""
 
+import dataclasses
+import math
+from typing import Self
+
 import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.passes.batching.cost.work import VECTOR, Load, Work, traffic
 from splitv_onnx.passes.batching.lanes.layout import LANE, Pack, arranged, in_order, shape_in
 from splitv_onnx.passes.batching.lanes.packer import Packer
-from splitv_onnx.passes.batching.lanes.steps import Group, Step, Style
+from splitv_onnx.passes.batching.lanes.steps import Group, Style
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops import elementwise
+from splitv_onnx.passes.batching.ops.elementwise import broadcast
+from splitv_onnx.passes.batching.ops.registry import (
+    FLOATS,
+    LaneOp,
+    Stop,
+    entry,
+    operands_of,
+    parts_of,
+)
 from splitv_onnx.passes.batching.ops.safe_matmul import matmul
 from splitv_onnx.passes.batching.program.shapes import Dim, Shape, core, product
 from splitv_onnx.passes.batching.program.terms import Term
 from splitv_onnx.passes.patterns.weights import sharing_of
 
 
-def read(node: ir.Node, view: View) -> Step | None:
-    operands, attributes = tuple(filter(None, node.inputs)), node.attributes
-    scales = attributes.get_float("alpha", 1.0), attributes.get_float("beta", 1.0)
-    left, right = (view.dims[value] for value in operands[:2])
-    if attributes.get_int("transA", 0) or not left or len(right) < 2:
-        return None
-    dtype = facts.dtype_of(operands[0])
-    # With a beta of 0, Gemm does not read its bias, whatever that holds.
-    if scales != (1.0, 1.0) and not (all(scales) and dtype and dtype.is_floating_point()):
-        return None
-    is_flipped = bool(attributes.get_int("transB", 0))
-    if len(right) == 2 and facts.stored_tensor(operands[1]) is not None:
-        write = _write_layers if left[-1] == right[is_flipped] else None
-    else:
-        write = _write_pairs if len(left) > 1 and node.op_type == "MatMul" else None
-    form = (is_flipped, scales, *map(sharing_of, operands))
-    return write and Step(node.outputs[0], (node,), operands, write, form, is_flipped)
+@entry("MatMul", "Gemm")
+@dataclasses.dataclass(frozen=True, eq=False)
+class MatMul(LaneOp):
+    has_weights: bool
+    """Whether the right operand is a constant matrix, and not a tensor that the lane computes."""
+    is_flipped: bool
+    alpha: float
+    beta: float
+    shared: tuple[ir.Value | None, ...]
 
+    is_heavy = True
 
-def _write_pairs(p: Packer, group: Group) -> Pack:
-    """Multiply two tensors of each lane, as attention does."""
-    result, terms = p.dims[group.first.value], []
-    for position in (0, 1):
-        shape = p.dims[group.first.operands[position]]
-        pack = p.pack(group.operand(position), in_order(len(core(shape)), 0))
-        padding = (1,) * (len(result) - len(shape))
-        terms.append(p.program.reshape(pack.term, (pack.count, *padding, *shape)))
-    count = len(group.steps) if any(term.shape[0] != 1 for term in terms) else 1
-    term = matmul(p, terms[0], terms[1], (count, *result))
-    return Pack(p.program.reshape(term, (count, *core(result))), in_order(len(core(result)), 0))
+    @classmethod
+    def match(cls, node: ir.Node, view: View) -> Self:
+        operands, attributes = operands_of(node), node.attributes
+        scales = attributes.get_float("alpha", 1.0), attributes.get_float("beta", 1.0)
+        left, right = (view.dims[value] for value in operands[:2])
+        if attributes.get_int("transA", 0) or not left or len(right) < 2:
+            raise Stop
+        # With a beta of 0, Gemm does not read its bias, whatever that holds.
+        if scales != (1.0, 1.0) and not (all(scales) and facts.dtype_of(operands[0]) in FLOATS):
+            raise Stop
+        is_flipped = bool(attributes.get_int("transB", 0))
+        has_weights = len(right) == 2 and facts.stored_tensor(operands[1]) is not None
+        if has_weights and left[-1] != right[is_flipped]:
+            raise Stop("whose input has a dynamic width")
+        if not has_weights and (len(left) < 2 or node.op_type != "MatMul"):
+            raise Stop
+        shared = tuple(map(sharing_of, operands))
+        return cls(*parts_of(node), has_weights, is_flipped, *scales, shared)
 
+    def write(self, p: Packer, group: Group) -> Pack:
+        return self._write_layers(p, group) if self.has_weights else self._write_pairs(p, group)
 
-def _write_layers(p: Packer, group: Group) -> Pack:
-    result, depth = p.dims[group.first.value], p.dims[group.first.operands[0]][-1]
-    rows, width = core(result[:-1]), result[-1]
-    stored = p.pack(group.operand(1), in_order(len(core((depth, width))), 0))
-    if group.first.detail:
-        flipped = p.program.reshape(stored.term, (stored.count, width, depth))
-        weights = p.program.transpose(flipped, (0, 2, 1))
-    else:
-        weights = p.program.reshape(stored.term, (stored.count, depth, width))
-    pack = _multiply(p, group.operand(0), weights, rows)
-    is_last = not any(each.first.write is _write_layers for each in group.later())
-    if pack.order == in_order(len(core(result)), 0) and is_last and p.style() is Style.ROWS:
-        # Back in the rows, a bias for all lanes is one long inner loop.
-        pack = arranged(p.program, pack, in_order(len(core(result)), len(rows)))
-    term, order = pack
-    term = _scaled(p, term, group.node.attributes.get_float("alpha", 1.0))
-    if len(group.first.operands) > 2:
-        bias = p.aligned(group.operand(2), result, order)
-        bias = _scaled(p, bias, group.node.attributes.get_float("beta", 1.0))
-        term = elementwise.broadcast(p, "Add", [term, bias], term.shape, order)
-    return Pack(term, order)
+    def _write_pairs(self, p: Packer, group: Group) -> Pack:
+        """Multiply two tensors of each lane, as attention does."""
+        result, terms = p.dims[self.value], []
+        for position in (0, 1):
+            shape = p.dims[self.operands[position]]
+            pack = p.pack(group.operand(position), in_order(len(core(shape)), 0))
+            padding = (1,) * (len(result) - len(shape))
+            terms.append(p.program.reshape(pack.term, (pack.count, *padding, *shape)))
+        count = len(group.steps) if any(term.shape[0] != 1 for term in terms) else 1
+        term = matmul(p, terms[0], terms[1], (count, *result))
+        return Pack(p.program.reshape(term, (count, *core(result))), in_order(len(core(result)), 0))
+
+    def _write_layers(self, p: Packer, group: Group) -> Pack:
+        result, depth = p.dims[self.value], p.dims[self.operands[0]][-1]
+        rows, width = core(result[:-1]), result[-1]
+        stored = p.pack(group.operand(1), in_order(len(core((depth, width))), 0))
+        if self.is_flipped:
+            flipped = p.program.reshape(stored.term, (stored.count, width, depth))
+            weights = p.program.transpose(flipped, (0, 2, 1))
+        else:
+            weights = p.program.reshape(stored.term, (stored.count, depth, width))
+        pack = _multiply(p, group.operand(0), weights, rows)
+        later = (each.first for each in group.later())
+        is_last = not any(isinstance(step, MatMul) and step.has_weights for step in later)
+        if pack.order == in_order(len(core(result)), 0) and is_last and p.style() is Style.ROWS:
+            # Back in the rows, a bias for all lanes is one long inner loop.
+            pack = arranged(p.program, pack, in_order(len(core(result)), len(rows)))
+        term, order = pack
+        term = _scaled(p, term, self.alpha)
+        if len(self.operands) > 2:
+            bias = p.aligned(group.operand(2), result, order)
+            bias = _scaled(p, bias, self.beta)
+            term = broadcast(p, "Add", [term, bias], term.shape, order)
+        return Pack(term, order)
+
+    def is_exact(self) -> bool:
+        return False
+
+    @classmethod
+    def work(cls, load: Load) -> Work:
+        left, right = load.inputs[:2]
+        depth = left[-1] if left else 1
+        width = load.output[-1] if len(right) > 1 else 1
+        count = 1 if len(right) <= 2 else math.prod(load.output[:-2])
+        padded = -(-width // VECTOR) * VECTOR
+        rows = load.size // width
+        work = {"product node": 1.0, "product": count, **load.written()}
+        work["multiplication"] = rows * depth * padded
+        work["product row"] = rows * padded / VECTOR
+        is_packed = load.are_constant[1] and len(right) == 2
+        work["weight" if is_packed or rows == count else "packed element"] = count * depth * padded
+        if "sliced" in load.attributes:
+            copied = math.prod(load.inputs[load.attributes["sliced"]])
+            work |= {
+                "node": 2,
+                "slice node": 1,
+                **traffic((load.size + copied) * load.dtype.itemsize),
+            }
+        return work | ({"bias row": rows} if len(load.inputs) > 2 else {})
 
 
 def _scaled(p: Packer, term: Term, factor: float) -> Term:

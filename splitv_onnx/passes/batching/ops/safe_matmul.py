@@ -4,7 +4,7 @@ Before 1.32, onnxruntime's MatMul cannot broadcast a length of 1 to a length of 
 left to broadcast along a dynamic axis.
 """
 
-from typing import NamedTuple
+import dataclasses
 
 import onnx_ir as ir
 
@@ -38,8 +38,8 @@ def matmul(p: Packer, left: Term, right: Term, shape: Shape) -> Term:
         if axes := tuple(axis for axis in dynamic if term.shape[axis] == 1):
             if program.opset < _DYNAMIC_SLICE_OPSET:
                 raise Unwritable
-            write = _Sliced(position, axes)
-            return program.op("MatMul", padded, shape, write=write, sliced=position)
+            write, attributes = _Sliced(position, axes), {"sliced": position}
+            return program.add(Term("MatMul", tuple(padded), shape, left.dtype, attributes, write))
     return program.op("MatMul", [left, right], shape)
 
 
@@ -51,10 +51,11 @@ def _with_rows_merged(program: Program, left: Term, right: Term, shape: Shape) -
         program.reshape(right, (shape[0], *right.shape[-2:])),
     ]
     term = program.op("MatMul", operands, (*flat, width))
-    return program.op("Reshape", [term, left], shape, write=_Unmerged(width))
+    return program.add(Term("Reshape", (term, left), shape, term.dtype, {}, _Unmerged(width)))
 
 
-class _Unmerged(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Unmerged:
     """Give a product the rows of its left operand again."""
 
     width: int
@@ -67,7 +68,8 @@ class _Unmerged(NamedTuple):
         return b.op("Reshape", flat, shape, allowzero=1)
 
 
-class _Sliced(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Sliced:
     """Slice an operand to the other's lengths, which keeps it whole unless the other is empty."""
 
     position: int

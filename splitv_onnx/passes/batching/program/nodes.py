@@ -9,7 +9,7 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.batching.program.schedule import Cut, reshape_steps, schedule
-from splitv_onnx.passes.batching.program.terms import CONSTANT, GIVEN, TABLE, Term
+from splitv_onnx.passes.batching.program.terms import CONSTANT, GIVEN, RESULT, TABLE, Term
 from splitv_onnx.passes.patterns.cutting import cut
 
 
@@ -26,7 +26,7 @@ def write(b: Builder, results: Mapping[ir.Value, Term]) -> None:
             written[step] = _leaf(b, step)
         else:
             written[step] = _node(b, step, [written[term] for term in step.inputs])
-            if step in heirs:
+            if step in heirs and "result_count" not in step.attributes:
                 written[step] = b.rename_last(heirs[step])
     for value, term in results.items():
         if written[term] is not value:
@@ -44,15 +44,23 @@ def _leaf(b: Builder, term: Term) -> ir.Value:
 
 def _node(b: Builder, term: Term, inputs: Sequence[ir.Value]) -> ir.Value:
     attributes, data = term.attributes, inputs[0]
-    if "write" in attributes:
-        value: ir.Value = attributes["write"](b, *inputs)
+    if term.write:
+        value = term.write(b, *inputs)
+    elif term.op == RESULT:
+        node = data.producer()
+        assert node is not None
+        value = b.op("Identity", node.outputs[attributes["index"]])
+    elif "result_count" in attributes:
+        own = {name: each for name, each in attributes.items() if name != "result_count"}
+        node = b.node(term.op, inputs, attributes["result_count"], domain=term.domain, **own)
+        value = node.outputs[0]
     elif term.op == "Slice":
         value = b.value("lanes")
         b.slice(data, attributes["axis"], attributes["start"], attributes["end"], value)
     elif term.op in ops_with(Trait.REDUCES):
         value = b.reduce(term.op, data, attributes["axes"])
     elif term.op != "Reshape":
-        value = b.op(term.op, *inputs, **attributes)
+        value = b.op(term.op, *inputs, domain=term.domain, **attributes)
     elif len(inputs) > 1:
         value = _stacked(b, data, inputs[1], term)
     else:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from splitv_onnx.graph.builder import is_ambiguous
 from splitv_onnx.passes.batching.program.shapes import Shape, core
-from splitv_onnx.passes.batching.program.terms import Term, Unwritable
+from splitv_onnx.passes.batching.program.terms import RESULT, Term, Unwritable
 
 
 class Cut(NamedTuple):
@@ -16,6 +16,10 @@ class Cut(NamedTuple):
     axis: int
     sizes: list[int]
     pieces: list[Term | None]
+
+    def as_term(self) -> Term:
+        attributes = {"axis": self.axis, "sizes": tuple(self.sizes)}
+        return Term("Split", (self.data,), self.data.shape, self.data.dtype, attributes)
 
 
 def schedule(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term | Cut]:
@@ -57,6 +61,12 @@ def _cut(data: Term, axis: int, slices: list[Term]) -> Cut | None:
         cut.pieces.append(None)
     used = [size for size, piece in zip(cut.sizes, cut.pieces, strict=True) if piece]
     return cut if len(used) > 4 or (len(used) > 1 and 2 * sum(used) > length) else None
+
+
+def node_count(term: Term) -> int:
+    if term.op == "Reshape":
+        return 3 if term.inputs[1:] else len(reshape_steps(term.inputs[0].shape, term.shape))
+    return int(bool(term.inputs) and term.op != RESULT)
 
 
 def reshape_steps(old: Shape, new: Shape) -> list[tuple[str, list[int]]]:

@@ -22,8 +22,8 @@ from splitv_onnx.passes.batching.program.shapes import (
 from splitv_onnx.passes.patterns.weights import Array
 
 GIVEN, CONSTANT, TABLE = "given", "constant", "table"
-ABSORBED = "absorbed"
-"""A Transpose that onnxruntime folds into the matrix product after it."""
+RESULT = "result"
+"""A further result of its input's node."""
 
 _LARGEST_SPREAD = 2**14
 """Elements up to which a constant is repeated, to lengthen the runtime's inner loop."""
@@ -42,6 +42,10 @@ class Term:
     shape: Shape
     dtype: ir.DataType
     attributes: Mapping[str, Any]
+    """The node's own, and whatever else its cost depends on."""
+    write: Callable[..., ir.Value] | None = None
+    """Adds the nodes, from a builder and the inputs, where that takes more than the op's name."""
+    domain: str = ""
 
     @property
     def is_constant(self) -> bool:
@@ -71,8 +75,23 @@ class Program:
         /,
         **attributes: Hashable,
     ) -> Term:
-        term = Term(op, tuple(inputs), shape, dtype or inputs[0].dtype, attributes)
-        return self._once((term.inputs, *attributes.items()), term)
+        return self.add(Term(op, tuple(inputs), shape, dtype or inputs[0].dtype, attributes))
+
+    def add(self, term: Term) -> Term:
+        return self._once((term.inputs, term.write, term.domain, *term.attributes.items()), term)
+
+    def results(
+        self,
+        op: str,
+        inputs: Sequence[Term],
+        types: Sequence[tuple[Shape, ir.DataType]],
+        /,
+        **attributes: Hashable,
+    ) -> list[Term]:
+        """Apply an op that has several results. The first stands for the node."""
+        first = self.op(op, inputs, *types[0], result_count=len(types), **attributes)
+        others = enumerate(types[1:], 1)
+        return [first, *(self.op(RESULT, [first], *type_, index=at) for at, type_ in others)]
 
     def given(self, value: ir.Value, shape: Shape) -> Term:
         return self.op(GIVEN, (), shape, facts.dtype_of(value), value=value)

@@ -13,11 +13,10 @@ from typing import TypeVar
 import onnx_ir as ir
 
 from splitv_onnx.graph.internals import readers
-from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.batching.lanes.steps import Group, Sink, Step
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops import shape
-from splitv_onnx.passes.batching.sinks.concat import read_sinks
+from splitv_onnx.passes.batching.ops import read_step
+from splitv_onnx.passes.batching.sinks import read_sinks
 
 T = TypeVar("T", bound=Hashable)
 Reader = Callable[[ir.Value, View], Step | None]
@@ -87,12 +86,12 @@ class _Search:
         self._depths = _depths(view, {node for sink in sinks for node in sink.nodes[1:]})
         sinks_at = defaultdict[int, list[Sink]](list)
         for sink in sinks:
-            sinks_at[self._depths[sink.nodes[0]]].append(sink)
-        for depth in range(max(self._depths.values(), default=0) + 1):
+            sinks_at[self._depths[sink.nodes[0]] if sink.nodes else -1].append(sink)
+        for depth in range(-1, max(self._depths.values(), default=0) + 1):
             groups = self._form_groups(self._demands.pop(depth, []))
-            members = {step.value for group in groups for step in group.steps}
+            members = {v for group in groups for step in group.steps for v in step.results}
             for sink in sinks_at[depth]:
-                if sink.value not in members:
+                if members.isdisjoint(sink.results):
                     self.sinks.append(sink)
                     self._demand(sink, sink, sink.inputs)
             kin: defaultdict[Hashable, list[Group]] = defaultdict(list)
@@ -119,7 +118,10 @@ class _Search:
         # The widest reader decides the order of the lanes.
         demands.sort(key=lambda demand: -len(demand.values))
         wanted = {value: None for demand in demands for value in demand.values}
-        steps = {value: self._read(value) for value in wanted}
+        steps: dict[ir.Value, Step | str] = {}
+        for value in wanted:
+            step = steps[value] = steps.get(value) or self._read(value)
+            steps |= dict.fromkeys(step.results if isinstance(step, Step) else (), step)
         firsts: dict[Hashable, Step] = {}
         links = [
             (firsts.setdefault((demand.kind, signature), step), step)
@@ -127,11 +129,14 @@ class _Search:
             for signature, alike in self._alike(demand, [steps[v] for v in demand.values])
             for step in alike
         ]
-        found = components((step for step in steps.values() if isinstance(step, Step)), links)
+        found = components({step: None for step in steps.values() if isinstance(step, Step)}, links)
         groups = [
-            Group(own) for part in found for own in self._by_table(part) if self._is_wide(own)
+            Group(own)
+            for part in found
+            for own in self._by_table(part)
+            if len(own) >= own[0].fewest_lanes
         ]
-        group_of = {step.value: group for group in groups for step in group.steps}
+        group_of = {v: group for group in groups for step in group.steps for v in step.results}
         for demand in demands:
             for group in {group_of[value]: None for value in demand.values if value in group_of}:
                 group.readers.append(demand.reader)
@@ -141,11 +146,11 @@ class _Search:
         if value.producer() in self._in_sinks:
             return ""
         fused = (step for fuser in self._fusers if (step := fuser(value, self._view)))
-        return next(fused, None) or shape.read_step(value, self._view)
+        return next(fused, None) or read_step(value, self._view)
 
     def _signature(self, step: Step) -> Hashable:
         kinds = () if step.is_ragged else tuple(map(self._view.kind_of, step.operands))
-        return step.write, step.form, kinds
+        return step.form(), kinds
 
     def _alike(
         self, demand: _Demand, steps: Sequence[Step | str]
@@ -169,11 +174,6 @@ class _Search:
                 ],
             )
 
-    def _is_wide(self, steps: list[Step]) -> bool:
-        # The many inputs of a few sinks are lanes of their own.
-        is_sink = is_op(steps[0].nodes[0], "Concat", "Sum")
-        return len(steps) > (len(steps[0].operands) if is_sink else 1)
-
     def _by_table(self, steps: list[Step]) -> Iterator[list[Step]]:
         """Keep a table that others read out of a joined one, where it would be stored again."""
         nodes = {node for step in steps for node in step.nodes}
@@ -183,7 +183,7 @@ class _Search:
         for step in steps:
             if step.table not in foreign:
                 parts[None].append(step)
-            elif isinstance(plain := shape.read_step(step.value, self._view), Step):
+            elif isinstance(plain := read_step(step.value, self._view), Step):
                 parts[step.table, self._signature(plain)].append(plain)
         yield from parts.values()
 

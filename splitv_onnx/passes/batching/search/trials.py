@@ -11,13 +11,12 @@ from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.batching.cost.model import Cost
 from splitv_onnx.passes.batching.lanes.packer import Packer
-from splitv_onnx.passes.batching.lanes.steps import Group, Style
+from splitv_onnx.passes.batching.lanes.steps import Group, Style, Written
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.program.schedule import schedule
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term, Unwritable
 from splitv_onnx.passes.batching.search.graph_cost import cost_of
 from splitv_onnx.passes.batching.search.regions import Region, components
-from splitv_onnx.passes.batching.sinks.joining import Joined, join
 
 Styles = Mapping[Group, Style]
 """A group that is absent stays as it is."""
@@ -34,7 +33,7 @@ _PIECE_SHARE = 0.7
 class Trial:
     styles: Styles
     results: dict[ir.Value, Term]
-    joins: list[Joined]
+    sinks: list[Written]
     old: Cost
     new: Cost
     nodes_saved: int
@@ -55,7 +54,6 @@ class Chooser:
         owned += [node for group in region.groups for step in group.steps for node in step.nodes]
         self._passive = _passive_nodes(owned, view)
         self.nodes = list(dict.fromkeys([*owned, *self._passive]))
-        self._nothing = view.costs.of_schedule(())
         links = [(g, r) for g in region.groups for r in g.readers if isinstance(r, Group)]
         self.chains = components(region.groups, links)
 
@@ -103,11 +101,11 @@ class Chooser:
         for group in groups:
             p.add(group)
         steps = [step for group in groups for step in group.steps]
-        members = {step.value for step in steps}
+        members = {value: None for step in steps for value in step.results}
         gone = {node for step in steps for node in step.nodes if len(node.outputs) == 1}
         gone |= {node for sink in self.region.sinks for node in sink.nodes}
-        joins = [join(p, sink, gone) for sink in self.region.sinks]
-        results = {s.value: joined.term for s, joined in zip(self.region.sinks, joins, strict=True)}
+        sinks = [sink.write(p, gone) for sink in self.region.sinks]
+        results = {value: term for each in sinks for value, term in each.terms.items()}
         packs = {place.term: None for place in p.placed.values()}
         used = {
             step.attributes["value"]
@@ -118,7 +116,7 @@ class Chooser:
         def is_needed(value: ir.Value) -> bool:
             return value in used or value.is_graph_output() or not gone.issuperset(readers(value))
 
-        old = self._nothing.copy()
+        old = self._view.costs.nothing()
         for node in self._passive:
             kept = sum(value not in members and is_needed(value) for value in node.outputs)
             if not kept:
@@ -128,12 +126,12 @@ class Chooser:
                     v in members or (not is_needed(v) and bool(v.uses())) for v in node.outputs
                 )
                 old += self.cost_of([node]) * _PIECE_SHARE * freed / len(node.outputs)
-        results |= {step.value: p.taken_out(step.value) for step in steps if is_needed(step.value)}
+        results |= {value: p.taken_out(value) for value in members if is_needed(value)}
         old += self.cost_of([node for node in self.nodes if node in gone])
         written = schedule(results.values())
         new = self._view.costs.of_schedule(written)
         count = sum(not isinstance(step, Term) or bool(step.inputs) for step in written)
-        return Trial(styles, results, joins, old, new, len(gone) - count, p.styled)
+        return Trial(styles, results, sinks, old, new, len(gone) - count, p.styled)
 
 
 def _passive_nodes(owned: list[ir.Node], view: View) -> list[ir.Node]:
@@ -158,7 +156,7 @@ def _variations(chain: list[Group], best: Trial) -> Iterator[Styles]:
         yield from (dict.fromkeys(chain, style) for style in Style if style is not current)
     yield {}
     for group in chain:
-        if is_op(group.first.nodes[-1], "Gather", "Gemm", "MatMul") or len(group.readers) > 1:
+        if group.first.is_heavy or len(group.readers) > 1:
             later = group.later()
             for left_out in ({group, *later}, later):
                 if 0 < len(left_out) < len(chain):

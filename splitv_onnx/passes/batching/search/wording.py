@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from splitv_onnx.passes.batching.lanes.steps import Group
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops import lookups
 from splitv_onnx.passes.batching.search.regions import Region, components
 from splitv_onnx.passes.patterns.cutting import spelling_of
 
@@ -15,7 +14,7 @@ _MOST_CHAINS_TO_MENTION = 4
 
 def why_not(region: Region, view: View) -> str | None:
     if any(len(group.steps) >= _FEWEST_LANES_TO_MENTION for group in region.groups):
-        runs = view.dims.numbers(view.dims[region.sinks[0].value])
+        runs = view.dims.numbers(view.dims[region.sinks[0].anchor.outputs[0]])
         where = "at these shapes" if runs[0] == runs[-1] else "at every batch size; try --shape"
         return f"{describe(region.groups, view)} would not be faster as one {where}"
     for reason, count in region.stops.most_common(1):
@@ -35,9 +34,8 @@ def describe(groups: Sequence[Group], view: View) -> str:
     lanes = Counter[str]()
     for chain in components(groups, links):
         start = view.source(chain[0].first.operands[0])
-        nodes = [lookups.cast_before(chain[0].first, view)]
-        nodes += [node for group in chain for node in reversed(group.first.nodes)]
-        names = [*{spelling_of(node.outputs[0]): None for node in nodes if node}]
+        nodes = [node for group in chain for node in group.first.named_nodes()]
+        names = [*{spelling_of(node.outputs[0]): None for node in nodes}]
         lanes[", ".join([spelling_of(start)] * bool(view.piece(start)) + names)] += len(
             chain[0].steps
         )

@@ -1,0 +1,239 @@
+"""For each op that `batch` knows, a generator of seeded random lanes of that op."""
+
+import numpy as np
+import onnx
+from graphs import parse
+
+from splitv_onnx.graph.domains import DOMAIN, PENDING_DOMAIN
+from splitv_onnx.graph.traits import Trait, ops_with
+
+GENERATORS = {}
+COUNT = 8
+FLOAT, INT32, INT64, BOOL, UINT8 = 1, 6, 7, 9, 2
+
+
+def draws(*op_types, domain=""):
+    def enter(generator):
+        GENERATORS.update({(domain, op_type): generator for op_type in op_types})
+        return generator
+
+    return enter
+
+
+class Lanes:
+    """A generator gives one lane as text, from `p#` of `[n, *shape]` to `r#`, with # for its number."""
+
+    def __init__(self, op_type, seed, domain=""):
+        self.random, self.op, self.weights = np.random.default_rng(seed), op_type, {}
+        self.shape = self.pick((4,), (6,), (2, 4), (3, 2), (1, 4))
+        self.opset, self.target, self.is_separate = (
+            self.pick(13, 18, 21),
+            "standard",
+            bool(seed % 2),
+        )
+        self.lane = GENERATORS[domain, op_type](self)
+
+    def pick(self, *options):
+        return options[self.random.integers(len(options))]
+
+    def axis(self):
+        return int(self.random.integers(1, len(self.shape) + 1))
+
+    def constant(self, make):
+        name = f"w{len(self.weights)}_"
+        self.weights |= {f"{name}{k}": make() for k in range(COUNT)}
+        return f"{name}#"
+
+    def noise(self, *shape, low=-1, dtype=np.float32):
+        return self.constant(lambda: self.random.uniform(low, low + 2, shape).astype(dtype))
+
+    def operand(self, **settings):
+        return self.noise(*self.pick((), self.shape[-1:], self.shape), **settings)
+
+    def integers(self, *numbers):
+        return self.constant(lambda: np.array(numbers, np.int64))
+
+    def model(self):
+        def each(text, between=" "):
+            return between.join(text.replace("#", str(k)) for k in range(COUNT))
+
+        if self.op in SINCE:
+            self.opset = max(self.opset, SINCE[self.op])
+        first, *others = self.shape
+        inputs, start = each(f"float{['n', *self.shape]} p#", ", "), ""
+        if not self.is_separate:
+            inputs = f"float{['n', COUNT * first, *others]} x"
+            start = f"{each('p#', ', ')} = Split <axis = 1> (x, {self.integers(*[first] * COUNT)[:-1]}0)"
+        body = f"{start} {each(self.lane)} j = Concat <axis = -1> ({each('r#', ', ')}) y = Cast <to = 1> (j)"
+        text = f"g ({inputs.replace(chr(39), '')}) => (float y) {{ {body} }}"
+        model = parse(text, self.opset, 10, **self.weights)
+        model.graph.output[0].type.tensor_type.ClearField("shape")
+        return onnx.shape_inference.infer_shapes(model)
+
+    def feeds(self, rows):
+        arrays = self.random.uniform(0.1, 0.9, (COUNT, rows, *self.shape)).astype(np.float32)
+        arrays *= self.random.choice(np.float32([-1, 1]), arrays.shape)
+        if self.is_separate:
+            return {f"p{k}": array for k, array in enumerate(arrays)}
+        return {"x": np.concatenate(arrays, axis=1)}
+
+
+SINCE = {
+    schema.name: schema.since_version
+    for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda s: -s.since_version)
+    if not schema.domain
+}
+
+
+def whole(g, to):
+    """Small whole numbers that are not negative, as `i#`."""
+    return f"a# = Abs(p#) m# = Mul(a#, {g.noise(low=3)}) i# = Cast <to = {to}> (m#)"
+
+
+@draws(*ops_with(Trait.UNARY) - {"Not"}, "IsNaN", "IsInf")
+def unary(g):
+    return f"r# = {g.op}(p#)"
+
+
+@draws(
+    *ops_with(Trait.BINARY),
+    "Sum",
+    "Mean",
+    "Equal",
+    "Greater",
+    "GreaterOrEqual",
+    "Less",
+    "LessOrEqual",
+)
+def binary(g):
+    return f"r# = {g.op}({', '.join(['p#', g.operand()][:: g.pick(1, -1)])})"
+
+
+@draws("Pow", "PRelu")
+def parametric(g):
+    return f"r# = {g.op}(p#, {g.operand()})"
+
+
+@draws("Not", "And", "Or", "Xor", "Where")
+def logical(g):
+    operands = {"Not": "a#", "Where": f"a#, p#, {g.operand()}"}.get(g.op, "a#, b#")
+    return f"a# = Less(p#, {g.operand()}) b# = Less({g.operand()}, p#) r# = {g.op}({operands})"
+
+
+@draws("Cast")
+def cast(g):
+    return whole(g, g.pick(INT32, INT64, UINT8)) + " r# = Cast <to = 11> (i#)"
+
+
+@draws("Mod", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
+def integral(g):
+    other = "" if g.op == "BitwiseNot" else ", " + g.operand(low=1, dtype=np.uint8)
+    direction = '<direction = "LEFT">' * (g.op == "BitShift")
+    return f"{whole(g, UINT8)} r# = {g.op} {direction} (i#{other})"
+
+
+@draws("Clip")
+def clip(g):
+    low, high = g.noise(), g.noise()
+    return f"r# = Clip(p#, {g.pick(low, f', {high}', f'{low}, {high}')})"
+
+
+@draws("DequantizeLinear")
+def dequantize(g):
+    size = g.pick((), g.shape[-1:])
+    zeros = g.noise(*size, low=0, dtype=np.uint8)
+    return f"{whole(g, UINT8)} r# = DequantizeLinear <axis = -1> (i#, {g.noise(*size)}, {zeros})"
+
+
+@draws("BatchNormalization")
+def batch_normalization(g):
+    return f"r# = {g.op}(p#, {', '.join(g.noise(g.shape[0], low=1) for _ in range(4))})"
+
+
+@draws("LayerNormalization", "RMSNormalization")
+def normalization(g):
+    axis = g.axis()
+    count = g.pick(1, 2) if g.op == "LayerNormalization" else 1
+    weights = ", ".join(g.noise(*g.shape[axis - 1 :]) for _ in range(count))
+    return f"r# = {g.op} <axis = {axis}, epsilon = 0.1> (p#, {weights})"
+
+
+@draws("Softmax", "LogSoftmax")
+def softmax(g):
+    return f"r# = {g.op} <axis = {g.pick(-1, 1) if g.shape[0] > 1 else -1}> (p#)"
+
+
+@draws(*ops_with(Trait.REDUCES))
+def reduction(g):
+    g.opset = max(g.opset, 18)
+    return f"a# = Abs(p#) r# = {g.op}(a#, {g.integers(g.pick(-1, 1) if g.shape[0] > 1 else -1)})"
+
+
+@draws("GlobalAveragePool", "GlobalMaxPool")
+def pool(g):
+    g.shape = (g.pick(1, 2, 3), 4)
+    return f"r# = {g.op}(p#)"
+
+
+@draws("TopK")
+def top(g):
+    flags = f"axis = {g.pick(-1, 1) if g.shape[0] > 1 else -1}, largest = {g.pick(0, 1)}"
+    both = "f# = Cast <to = 1> (i#) r# = Add(v#, f#)"
+    used = g.pick(both, both, "r# = Neg(v#)", "r# = Neg(i#)")
+    return f"v#, i# = TopK <{flags}> (p#, {g.integers(g.pick(1, 2))}) {used}"
+
+
+@draws(*ops_with(Trait.RESHAPES))
+def reshape(g):
+    g.shape = (1, 2, g.pick(2, 4))
+    argument = {"Reshape": (0, g.shape[2], 2), "Squeeze": (1,), "Unsqueeze": (g.axis(),)}.get(g.op)
+    return f"s# = {g.op}(p#{f', {g.integers(*argument)}' if argument else ''}) r# = Mul(s#, {g.noise()})"
+
+
+@draws("Transpose")
+def transpose(g):
+    g.shape = g.pick((2, 3), (4, 2))
+    return "t# = Transpose <perm = [0, 2, 1]> (p#) r# = Softmax(t#)"
+
+
+@draws("Slice")
+def sliced(g):
+    return f"r# = Slice(p#, {', '.join(map(g.integers, (g.pick(0, 1), -1, -1)))})"
+
+
+@draws("Split")
+@draws("SplitV", domain=DOMAIN)
+@draws("SplitV", domain=PENDING_DOMAIN)
+def split(g):
+    return (
+        f"a#, b# = Split <axis = -1> (p#, {g.integers(*[g.shape[-1] // 2] * 2)}) r# = Mul(a#, b#)"
+    )
+
+
+@draws("Concat")
+def concat(g):
+    return f"a# = Abs(p#) c# = Concat <axis = {g.axis()}> (p#, a#) r# = Tanh(c#)"
+
+
+@draws("Gather")
+@draws("SplitGather", domain=DOMAIN)
+def gather(g):
+    g.target, width = "standard" if g.op == "Gather" else "custom", g.pick(1, 3)
+    table = g.constant(lambda: g.random.random((g.pick(5, 6, 9), width), np.float32))
+    return f"{whole(g, g.pick(INT32, INT64))} r# = Gather({table}, i#)"
+
+
+@draws("MatMul", "Gemm")
+@draws("SplitMatMul", domain=DOMAIN)
+def product(g):
+    g.target, width = "custom" if g.op == "SplitMatMul" else "standard", g.pick(1, 3, 8)
+    if g.op != "Gemm":
+        return f"r# = MatMul(p#, {g.noise(g.shape[-1], width)})"
+    g.shape = g.shape[-1:]
+    return f"r# = Gemm <transB = 1> (p#, {g.noise(width, *g.shape)}, {g.noise(width)})"
+
+
+@draws("Conv")
+def conv(g):
+    g.shape = (2, 5, 5)
+    return f"r# = Conv(p#, {g.noise(3, 2, 3, 3)})"

@@ -1,0 +1,63 @@
+import dataclasses
+
+import onnx_ir as ir
+import pytest
+from graphs import noise
+from lane_ops import Lanes
+from rewrites import graph, viewed
+
+from splitv_onnx.passes.batching.cost.model import Costs
+from splitv_onnx.passes.batching.ops import ENTRIES, work_of
+from splitv_onnx.passes.batching.program.shapes import Dims
+from splitv_onnx.passes.batching.program.terms import CONSTANT, Program, Term
+from splitv_onnx.passes.batching.search.graph_cost import cost_of
+
+
+def costs():
+    return Costs(Dims([], lambda _: None), work_of)
+
+
+def variable(*shape):
+    return Term("Relu", (), shape, ir.DataType.FLOAT, {})
+
+
+def test_a_convolution_costs_by_its_window():
+    body = "a = Add(x, x) b = Conv(a, w1) y = Conv <pads = [1, 1, 1, 1]> (b, w3)"
+    weights = {"w1": noise(32, 32, 1, 1), "w3": noise(32, 32, 3, 3)}
+    view = viewed(graph(body, inputs="float[1, 32, 20, 20] x", rank=4, **weights))
+    add, narrow, wide = (cost_of([node], view)[0] for node in view.nodes)
+    assert add < narrow < wide / 4
+
+
+def test_a_term_of_an_op_with_no_cost_is_an_error():
+    with pytest.raises(LookupError, match="LSTM has no cost"):
+        costs().of(Program(18).op("LSTM", [variable(4, 4)], (4, 4)))
+
+
+def test_an_unknown_node_of_the_graph_counts_for_nothing():
+    view = viewed(graph("y = Hardmax(x)"))
+    assert not cost_of(view.nodes, view).any()
+
+
+@pytest.mark.parametrize("op_type", sorted(op for domain, op in ENTRIES if not domain))
+def test_every_entry_prices_its_own_nodes(op_type):
+    view = viewed(Lanes(op_type, 1).model())
+    node = next(node for node in view.nodes if node.op_type == op_type)
+    assert cost_of([node], view).all() == (op_type != "Identity")
+
+
+def test_a_cost_does_not_depend_on_what_was_asked_before():
+    left, right = variable(64, 8), variable(8, 8)
+    plain = Term("MatMul", (left, right), (64, 8), left.dtype, {})
+    stored = dataclasses.replace(plain, inputs=(left, dataclasses.replace(right, op=CONSTANT)))
+    sliced = dataclasses.replace(plain, attributes={"sliced": 1})
+    shared, terms = costs(), (plain, stored, sliced)
+    alone = [costs().of(term)[0] for term in terms]
+    assert [shared.of(term)[0] for term in terms] == alone
+    assert len(set(alone)) == len(terms)
+
+
+def test_a_dynamic_batch_is_priced_at_three_sizes():
+    view = viewed(graph("y = Tanh(x)", inputs="float[n, 64] x"))
+    small, middling, large = cost_of(view.nodes, view)
+    assert small < middling < large
