@@ -40,10 +40,6 @@ class Length:
         """Tell whether this is that dimension in every run, leaving the offset aside."""
         return facts.same_dim(self.tensor, self.axis, tensor, axis)
 
-    def is_named_like(self, tensor: ir.Value, axis: int) -> bool:
-        name = facts.dim_of(self.tensor, self.axis)
-        return name is not None and name == facts.dim_of(tensor, axis)
-
 
 Element: TypeAlias = int | float | Length | symbols.Symbol | None
 

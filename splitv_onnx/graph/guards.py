@@ -51,7 +51,7 @@ def require(
     """Give the value again, in a node that fails unless all the conditions hold."""
     if not conditions:
         return value
-    rank = rank or facts.rank_of(value)
+    rank = facts.rank_of(value) or rank
     assert rank
     first, *others = (_miss(b, condition) for condition in dict.fromkeys(conditions))
     for other in others:

@@ -17,6 +17,7 @@ from splitv_onnx.opsets import schemas
 from splitv_onnx.passes import kernel_choice, measuring
 from splitv_onnx.passes.converting import logger
 from splitv_onnx.passes.results import RewritePass, RewriteResult
+from splitv_onnx.passes.rewrite import refusals
 from splitv_onnx.passes.rewrite.context import Variant
 from splitv_onnx.passes.rewrite.report import Counts, OptimizeReport
 from splitv_onnx.passes.rewrite.sweep import Recipe, sweep
@@ -117,6 +118,7 @@ class OptimizePass(RewritePass):
         found = survey.read_all(model)
         survey.raise_refusals(found)
         target = recipe.target
+        found = [pair for pair in found if not refusals.only_split_checks(pair[0])]
         custom = emitting.choose_custom([split for split, _ in found], target)
         if target is Target.CUSTOM:
             custom -= kernel_choice.left_to_split(model, found, custom, report)

@@ -31,14 +31,31 @@ def _clip_down(s: Site) -> None:
 
 
 def _clip_in_two(s: Site) -> None:
-    result = s.data
+    result, dtype = s.data, facts.dtype_of(s.data)
+    if dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE):
+        _spell_out_bounds(s, float(dtype.max))
     for position, op_type in enumerate(("Max", "Min"), 1):
         if (bound := s.input(position)) is not None:
             result = s.b.op(op_type, result, bound)
     s.give(result)
 
 
+def _spell_out_bounds(s: Site, largest: float) -> None:
+    """A bound that is left out is the largest finite number, which an infinity becomes."""
+    for position, bound in enumerate((-largest, largest), 1):
+        if s.input(position) is None:
+            s.set_input(position, s.number(bound, s.dtype()))
+
+
+def _clip_of_halves(s: Site) -> None:
+    """Before opset 12, onnxruntime clips float16 as float32, and so keeps an infinity."""
+    if facts.dtype_of(s.data) == ir.DataType.FLOAT16:
+        _spell_out_bounds(s, np.inf)
+
+
 def _clip_of_few_types(s: Site) -> None:
+    if facts.dtype_of(s.data) == ir.DataType.FLOAT16:
+        _spell_out_bounds(s, float(ir.DataType.FLOAT16.max))
     if facts.dtype_of(s.data) not in _CLIPPED_AT_11:
         _clip_in_two(s)
 
@@ -94,7 +111,7 @@ def _gemm_with_bias(s: Site) -> None:
         s.pop("beta")
 
 
-UP: Moves = {("Clip", 11): _clip_up}
+UP: Moves = {("Clip", 11): _clip_up, ("Clip", 12): _clip_of_halves}
 DOWN: Moves = {
     **{(op_type, 8): _without_broadcasting for op_type in ("Max", "Mean", "Min", "Sum")},
     # These act only on types that the older version lacks anyway.

@@ -29,10 +29,6 @@ def fixed_sizes(split: SoundSplit) -> tuple[int, ...]:
     return listed_sizes(split)
 
 
-def merged_size(sizes: Sequence[int]) -> int:
-    return spec.REST if spec.REST in sizes else sum(sizes)
-
-
 def concat_axis(node: ir.Node) -> int | None:
     axis = node.attributes.get("axis")
     if axis is None or not isinstance(axis.value, int):

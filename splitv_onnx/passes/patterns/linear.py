@@ -88,5 +88,7 @@ def bias_after(node: ir.Node, context: Context) -> ir.Node | None:
     if weights is None or bias is None or weights.dtype != ir.DataType.FLOAT or not weights.size:
         return None
     is_layer = len(weights.shape) == 2 and bias.shape.numpy() == (width,) and bias.size <= _WIDEST
+    # The Reshape would cut an input of another width into more rows, where MatMul refuses it.
+    is_layer &= bool(node.inputs[0] and facts.dim_of(node.inputs[0], -1) == weights.shape[0])
     has_one_free_length = sum(not isinstance(dim, int) for dim in rows) == 1 and 0 not in rows
     return add if is_layer and len(rows) > 1 and has_one_free_length else None

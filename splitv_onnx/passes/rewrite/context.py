@@ -9,7 +9,7 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.walking import Scope, all_nodes
+from splitv_onnx.graph.walking import Scope, all_nodes, is_op
 from splitv_onnx.shapes import workload
 from splitv_onnx.splits.reading import read_split, resolved_sizes
 from splitv_onnx.splits.record import Sizes, Spelling
@@ -18,9 +18,6 @@ from splitv_onnx.targets.emitting import Target
 Variant = int | str
 ALWAYS = "always"
 """The variant that applies a rule wherever it holds, whether or not it seems to pay."""
-
-KEEPS_CHECK = "splitv.keeps_check"
-"""Marks a split that rules leave alone, since its error is all that stands for an odd input."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,14 +82,12 @@ class Context:
         split = read_split(node, self.scope(node), self.model)
         if split is None or split.spelling in (Spelling.SEQUENCE, Spelling.EXPANDED):
             return None
-        if (
-            split.is_refused
-            or not isinstance(split.axis, int)
-            or KEEPS_CHECK in node.metadata_props
-        ):
+        if split.is_refused or not isinstance(split.axis, int):
             return None
         axis = facts.front_axis(split.data, split.axis)
-        return SoundSplit(node, split.data, axis, split.outputs, resolved_sizes(split))
+        # Sizes that the model works out stay so until `rest` has seen that no check goes with them.
+        sizes = computed_sizes(node) or resolved_sizes(split)
+        return SoundSplit(node, split.data, axis, split.outputs, sizes)
 
     def typical_shape(self, value: ir.Value) -> spec.Shape | None:
         """Give the shape at `--shape`. It may guide a choice, and never justify a rewrite."""
@@ -107,6 +102,13 @@ class Context:
                 return None
             rows *= dim
         return rows
+
+
+def computed_sizes(split: ir.Node) -> ir.Value | None:
+    sizes = source = split.inputs[1] if split.inputs[1:] else None
+    if source and (cast := source.producer()) and is_op(cast, "Cast"):
+        source = cast.inputs[0]
+    return sizes if source and facts.stored_tensor(source) is None else None
 
 
 def _typical_lengths(model: ir.Model) -> Mapping[spec.Dim, int]:

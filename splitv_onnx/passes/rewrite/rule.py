@@ -9,8 +9,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from splitv_onnx.graph.domains import OP_TYPE
-from splitv_onnx.graph.editing import Editor, can_succeed
-from splitv_onnx.graph.walking import is_unused
+from splitv_onnx.graph.editing import Editor
 from splitv_onnx.passes.rewrite.context import Context, Variant
 
 SPLITS = ("Split", OP_TYPE)
@@ -104,11 +103,3 @@ class Rule:
                 found = reason
             if found is not None:
                 yield node, found
-
-
-def bypass(node: ir.Node) -> Plan | None:
-    """Let the first input stand for the output, unless the node is there to give it a name."""
-    data, output = node.inputs[0], node.outputs[0]
-    if data is None or is_unused(output) or not can_succeed(output, data):
-        return None
-    return Forward(node, {output: data})

@@ -26,6 +26,9 @@ from splitv_onnx.passes.batching.search.graph_cost import cost_of
 from splitv_onnx.passes.batching.search.regions import Region, find_regions
 from splitv_onnx.passes.batching.search.trials import Chooser, Trial
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    loses_no_check,
+)
 from splitv_onnx.passes.rewrite.rule import EVERY_OP, Decline, Finding, OverGraph, Plan, Rule
 
 NAME = "batch"
@@ -90,6 +93,7 @@ class _Survey:
             _Batch(chooser.region, view, trial)
             for chooser, trial in trials
             if (trial.nodes_saved > 0 if view.context.variant else trial.pays(chooser.slack))
+            if loses_no_check(view.context, trial.gone, trial.still_read, set(chooser.nodes))
         ]
         if paying:
             whole = paying[0].trial.old + 1

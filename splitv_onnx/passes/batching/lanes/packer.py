@@ -155,19 +155,20 @@ class Packer:
             axis = max([1, *(a + 1 for a, dim in enumerate(shape) if not isinstance(dim, int))])
             if axis >= len(shape) or self.style() is not Style.ROWS:
                 axis = 0
+            if self._may_differ(alike, axis):
+                static = [at for at, dim in enumerate(shape) if isinstance(dim, int)]
+                axis = static[0] if static else int(self.style() is Style.ROWS)
+                shape = shape if static else (*shape[:axis], 1, *shape[axis:])
             parts = [self.program.reshape(self.given(value), shape) for value in alike]
             joined = self.program.concat(parts, axis, product([len(parts), shape[axis]]))
-            if self._may_differ(alike, axis):
-                joined = self.program.op("Reshape", [joined, parts[0]], (len(parts), *shape))
             order = in_order(len(core(shape)), len(core(shape[:axis])))
             term = self.program.reshape(joined, shape_in(order, core(shape), len(parts)))
             places |= _places_in(Pack(term, order), alike)
         return places
 
     def _may_differ(self, values: list[ir.Value], axis: int) -> bool:
-        """Tell whether only the sink held these lengths equal, and a Reshape can check them now."""
-        lengths = {symbols.identity(facts.dim_of(value, axis)) for value in values}
-        return len(lengths) > 1 and self.can_copy_lengths
+        """Tell whether only the sink held these lengths equal. A Concat on another axis still does."""
+        return len({symbols.identity(facts.dim_of(value, axis)) for value in values}) > 1
 
     def _collect(self, places: list[Place], lane: Shape, order: Order | None) -> Pack:
         by_origin: defaultdict[Hashable, dict[Place, None]] = defaultdict(dict)

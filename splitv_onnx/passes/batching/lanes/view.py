@@ -15,6 +15,9 @@ from splitv_onnx.passes.batching.program.shapes import Dims, core, core_axes
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term
 from splitv_onnx.passes.patterns.weights import identity_of
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    may_refuse,
+)
 from splitv_onnx.splits.windows import window_of
 
 PLAIN_TYPES = frozenset(
@@ -40,6 +43,7 @@ class View:
         self.dims = Dims(list(self.nodes), context.typical_shape)
         self.costs = Costs(self.dims, work_of)
         self.node_costs: dict[ir.Node, Cost] = {}
+        self.may_refuse = functools.cache(lambda node: may_refuse(node, context))
         self.identity_of = functools.cache(identity_of)
         self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__
         self._sources: dict[ir.Value, ir.Value] = {}
@@ -63,6 +67,11 @@ class View:
             and not any(attribute.is_ref() for attribute in node.attributes.values())
         )
 
+    def agree_beside(self, concat: ir.Node, axis: int) -> bool:
+        """Tell whether a Concat's inputs are alike off its axis, and not just static in some."""
+        values = filter(None, (*concat.inputs, *concat.outputs))
+        return len({(*self.dims[v][:axis], *self.dims[v][axis + 1 :]) for v in values}) == 1
+
     def labels(self, value: ir.Value | None, axes: Iterable[int]) -> tuple[int, ...]:
         """Number some axes of a value as its pack does, leaving out those of length 1."""
         assert value is not None
@@ -81,7 +90,8 @@ class View:
             return None
         data = node.inputs[0]
         before, after = self.dims.shape(data) if data else None, self.dims.shape(node.outputs[0])
-        return None if before is None or after is None or core(before) != core(after) else data
+        is_same = before is not None and after is not None and core(before) == core(after)
+        return data if is_same and not self.may_refuse(node) else None
 
     def source(self, value: ir.Value) -> ir.Value:
         if value not in self._sources:

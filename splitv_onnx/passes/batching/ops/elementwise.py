@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Self
 
+import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
@@ -16,8 +17,10 @@ from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Step
 from splitv_onnx.passes.batching.lanes.view import PLAIN_TYPES, View
 from splitv_onnx.passes.batching.ops.registry import (
+    FLOATS,
     LaneOp,
     Settings,
+    Stop,
     entry,
     operands_of,
     parts_of,
@@ -28,6 +31,7 @@ from splitv_onnx.passes.batching.program.terms import CONSTANT, Term
 from splitv_onnx.passes.patterns.linear import bias_after
 from splitv_onnx.passes.patterns.weights import sharing_of
 
+_CLIPS_HALVES = 12
 BYTES = frozenset((ir.DataType.INT8, ir.DataType.UINT8))
 
 
@@ -51,6 +55,8 @@ class Elementwise(LaneOp):
 
     def write(self, p: Packer, group: Group) -> Pack:
         terms, shape, order = _operands(p, group)
+        if self.op_type == "PRelu" and terms[0].shape != shape:  # Only its slope broadcasts.
+            terms[0] = p.aligned(group.operand(0), p.dims[self.value], order, may_share=False)
         dtype, attributes = facts.dtype_of(self.value), dict(self.settings)
         return Pack(broadcast(p, self.op_type, terms, shape, order, dtype, **attributes), order)
 
@@ -98,14 +104,23 @@ class Clip(LaneOp):
     def match(cls, node: ir.Node, view: View) -> Step:
         if len(node.inputs) == 1:
             return Elementwise.match(node, view)
+        if view.may_refuse(node):
+            raise Stop
         ops = tuple(op for op, value in zip(("Max", "Min"), node.inputs[1:], strict=False) if value)
-        return cls(*parts_of(node), ops)
+        return cls(*parts_of(node), ops) if ops else Elementwise.match(node, view)
 
     def write(self, p: Packer, group: Group) -> Pack:
         (term, *bounds), shape, order = _operands(p, group)
-        if "Max" in self.ops and all(b.op == CONSTANT and not core(b.shape) for b in bounds):
+        ops, dtype = self.ops, term.dtype.numpy()
+        is_widened = term.dtype == ir.DataType.FLOAT16 and p.view.opset < _CLIPS_HALVES
+        if len(ops) == 1 and term.dtype in FLOATS and not is_widened:
+            # The bound that is left out is the largest finite number, which an infinity becomes.
+            largest = np.full((1,) * len(shape), np.finfo(dtype).max, dtype)
+            low, high = (p.program.constant(each) for each in (-largest, largest))
+            ops, bounds = ("Max", "Min"), [*bounds, high] if "Max" in ops else [low, *bounds]
+        if "Max" in ops and all(b.op == CONSTANT and not core(b.shape) for b in bounds):
             return Pack(broadcast(p, "Clip", [term, *bounds], shape, order), order)
-        for op, bound in zip(self.ops, bounds, strict=True):
+        for op, bound in zip(ops, bounds, strict=True):
             term = broadcast(p, op, [term, bound], shape, order)
         return Pack(term, order)
 

@@ -56,6 +56,10 @@ class MatMul(LaneOp):
             raise Stop("whose input has a dynamic width")
         if not has_weights and (len(left) < 2 or node.op_type != "MatMul"):
             raise Stop
+        for bias in operands[2:]:  # An Add would let it broadcast the product too.
+            pairs = zip(view.dims[bias][::-1], view.dims[node.outputs[0]][::-1], strict=False)
+            if any(own not in (1, wanted) for own, wanted in pairs):
+                raise Stop
         shared = tuple(map(sharing_of, operands))
         return cls(*parts_of(node), has_weights, is_flipped, *scales, shared)
 

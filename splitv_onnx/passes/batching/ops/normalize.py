@@ -19,6 +19,7 @@ from splitv_onnx.passes.batching.ops.registry import (
     Settings,
     Stop,
     entry,
+    operands_of,
     parts_of,
     settings,
 )
@@ -76,7 +77,8 @@ class LayerNormalization(LaneOp):
         shape = view.dims[node.outputs[0]]
         axis = node.attributes.get_int("axis", -1) % max(len(shape), 1)
         labels = view.labels(node.inputs[0], range(axis, len(shape)))
-        if not labels or static_size(shape[axis:]) is None:
+        weights = (view.dims[value] for value in operands_of(node)[1:])
+        if not labels or None in map(static_size, (shape[axis:], *weights)):
             raise Stop
         return cls(*parts_of(node), labels, settings(node, but="axis"))
 

@@ -104,6 +104,8 @@ class Concat(LaneOp):
         axis, shape = concat_axis(node), view.dims[node.outputs[0]]
         if axis is None or not isinstance(shape[axis], int) or len(node.inputs) < 2:
             raise Stop
+        if not view.agree_beside(node, axis):
+            raise Stop
         return cls(*parts_of(node), core_axes(shape).index(axis))
 
     def write(self, p: Packer, group: Group) -> Pack:

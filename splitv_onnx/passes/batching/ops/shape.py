@@ -14,7 +14,7 @@ from splitv_onnx.passes.batching.lanes.layout import Pack, arranged, in_order, s
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Style
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops.registry import LaneOp, entry, operands_of, parts_of
+from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of, parts_of
 from splitv_onnx.passes.batching.program.shapes import Shape, core, core_axes
 from splitv_onnx.passes.batching.program.terms import Term
 
@@ -28,6 +28,8 @@ class Reshape(LaneOp):
 
     @classmethod
     def match(cls, node: ir.Node, view: View) -> Self:
+        if view.may_refuse(node):
+            raise Stop("which checks a dynamic length")
         return cls(*parts_of(node, 1), view.dims[node.outputs[0]])
 
     def write(self, p: Packer, group: Group) -> Pack:

@@ -61,8 +61,6 @@ def _node(b: Builder, term: Term, inputs: Sequence[ir.Value]) -> ir.Value:
         value = b.reduce(term.op, data, attributes["axes"])
     elif term.op != "Reshape":
         value = b.op(term.op, *inputs, domain=term.domain, **attributes)
-    elif len(inputs) > 1:
-        value = _stacked(b, data, inputs[1], term)
     else:
         value = data
         for op, numbers in reshape_steps(term.inputs[0].shape, term.shape):
@@ -74,12 +72,3 @@ def _node(b: Builder, term: Term, inputs: Sequence[ir.Value]) -> ir.Value:
             )
     facts.remember(value, term.dtype, tuple(d if isinstance(d, int) else None for d in term.shape))
     return value
-
-
-def _stacked(b: Builder, joined: ir.Value, first: ir.Value, term: Term) -> ir.Value:
-    """Take the lengths from the first lane, so that lanes of other lengths are still an error."""
-    count = term.shape[0]
-    assert isinstance(count, int)
-    facts.undeclare_doubtful([first])
-    shape = b.op("Concat", b.integers([count]), b.op("Shape", first), axis=0)
-    return b.op("Reshape", joined, shape, allowzero=1)

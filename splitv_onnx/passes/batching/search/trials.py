@@ -38,6 +38,8 @@ class Trial:
     new: Cost
     nodes_saved: int
     styled: set[Group]
+    gone: set[ir.Node]
+    still_read: set[ir.Value]
 
     def pays(self, slack: Cost) -> bool:
         """Lose no more than the slack in any run, and gain clearly, and more than that, in one."""
@@ -131,7 +133,7 @@ class Chooser:
         written = schedule(results.values())
         new = self._view.costs.of_schedule(written)
         count = sum(not isinstance(step, Term) or bool(step.inputs) for step in written)
-        return Trial(styles, results, sinks, old, new, len(gone) - count, p.styled)
+        return Trial(styles, results, sinks, old, new, len(gone) - count, p.styled, gone, used)
 
 
 def _passive_nodes(owned: list[ir.Node], view: View) -> list[ir.Node]:

@@ -51,8 +51,10 @@ class ConcatSink(Sink):
             concat_axis(node) if view.is_readable(node, "Concat") else None,
             node.outputs[0],
         )
+        if axis is None or not view.agree_beside(node, axis):
+            return None
         # onnxruntime fuses a Concat with the quantization around it.
-        if axis is None or any(n.op_type == "QuantizeLinear" for n in result.consumers()):
+        if any(n.op_type == "QuantizeLinear" for n in result.consumers()):
             return None
         nodes, inputs, lengths = [node], list[ir.Value](), list[Dim]()
         waiting = [(value, view.dims[value][axis]) for value in filter(None, reversed(node.inputs))]
@@ -90,7 +92,9 @@ class ConcatSink(Sink):
 def _parts_in(inner: ir.Node, shape: Shape, axis: int, view: View) -> list[tuple[ir.Value, Dim]]:
     """Give an inner Concat's inputs with their lengths in the outer one, if they lie there whole."""
     own_axis = concat_axis(inner) if view.is_readable(inner, "Concat") else None
-    if own_axis is None or core(view.dims[inner.outputs[0]][:own_axis]) != core(shape[:axis]):
+    if own_axis is None or not view.agree_beside(inner, own_axis):
+        return []
+    if core(view.dims[inner.outputs[0]][:own_axis]) != core(shape[:axis]):
         return []
     parts: list[tuple[ir.Value, Dim]] = []
     unit = static_size(shape[axis + 1 :])

@@ -13,20 +13,25 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import INTEGER_CONSTANTS_OPSET
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.elements import OPERATIONS
+from splitv_onnx.graph.elements import OPERATIONS, WHOLE
 from splitv_onnx.graph.evaluation import compute
 from splitv_onnx.graph.folding import Folder
-from splitv_onnx.graph.integers import condition_of
+from splitv_onnx.graph.integers import condition_of, dims_in
 from splitv_onnx.graph.traits import Trait, has_trait, ops_with
 from splitv_onnx.graph.walking import is_op, is_unused, subgraphs
 from splitv_onnx.passes.patterns.weights import Array, ToConstants, sharing_of
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    loses_no_check,
+    may_refuse,
+)
 from splitv_onnx.passes.rewrite.rule import Forward, Plan, Rule
 
 _MOST_BYTES = 2**22
 """Larger weights are left for the runtime to fold, so that they are never held in memory."""
 _FREE_BYTES = 512
 """A result of this size may be larger than its operands."""
+_MOST_SHAPE_NODES = 64
 _MOVES = (ops_with(Trait.RESHAPES | Trait.COPIES) | {"Expand"}) - {"Identity"}
 _CORRECTLY_ROUNDED = frozenset(("Add", "Cast", "Div", "Mul", "Neg", "Sqrt", "Sub"))
 _WIDE_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
@@ -36,11 +41,15 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     if node.domain or context.opset(node) < INTEGER_CONSTANTS_OPSET:
         return None
     if node.op_type == "If":
-        return _one_branch(node)
+        return _one_branch(node, context)
     output = node.outputs[0]
     if output.is_graph_output() or is_unused(output) or not _is_small(output):
         return None
     array = _from_shapes(output)
+    if array is not None and (
+        _shapes_a_check(output, context) or not loses_no_check(context, [node])
+    ):
+        return None
     if array is None:
         array = _from_weights(node, context.opset(node))
     return None if array is None else ToConstants(node, {output: array})
@@ -70,6 +79,24 @@ def _from_shapes(value: ir.Value) -> Array | None:
     return folded.elements.astype(folded.dtype.numpy())
 
 
+def _shapes_a_check(value: ir.Value, context: Context) -> bool:
+    """Tell whether the value is part of a Reshape's shape, whose other lengths it checks.
+
+    onnxruntime makes a -1 of the one length that is computed, if all the others are constants.
+    """
+    waiting = [value]
+    for _ in range(_MOST_SHAPE_NODES):
+        for reader, position in waiting.pop().uses() if waiting else ():
+            if is_op(reader, "Reshape") and position == 1:
+                dims = dims_in(reader.inputs[1]) or ()
+                is_computed = -1 not in dims and not all(isinstance(dim, int) for dim in dims)
+                if is_computed and may_refuse(reader, context):
+                    return True
+            elif is_op(reader, "Cast", "Concat", "Gather", "Slice", "Unsqueeze", *OPERATIONS):
+                waiting += [reader.outputs[0]] * (facts.dtype_of(reader.outputs[0]) in WHOLE)
+    return False
+
+
 def _from_weights(node: ir.Node, opset: int) -> Array | None:
     inputs, output = list(filter(None, node.inputs)), node.outputs[0]
     stored = [tensor for tensor in map(facts.stored_tensor, inputs) if tensor is not None]
@@ -95,7 +122,7 @@ def _from_weights(node: ir.Node, opset: int) -> Array | None:
     return array if is_as_inferred else None
 
 
-def _one_branch(node: ir.Node) -> Plan | None:
+def _one_branch(node: ir.Node, context: Context) -> Plan | None:
     holds = condition_of(node)
     if holds is None or all(map(is_unused, node.outputs)):
         return None
@@ -104,7 +131,8 @@ def _one_branch(node: ir.Node) -> Plan | None:
         any(subgraphs(inner)) or not is_op(inner, inner.op_type) for inner in branch
     ):
         return None
-    return _Inline(node, branch)
+    still_read = [*branch.outputs, *(value for inner in branch for value in inner.inputs)]
+    return _Inline(node, branch) if loses_no_check(context, [node], still_read, [node]) else None
 
 
 @dataclasses.dataclass(frozen=True)

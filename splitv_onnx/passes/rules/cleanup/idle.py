@@ -14,7 +14,11 @@ from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.patterns.activations import broadcasts
 from splitv_onnx.passes.rewrite.context import Context
-from splitv_onnx.passes.rewrite.rule import Plan, Rule, bypass
+from splitv_onnx.passes.rewrite.refusals import (
+    bypass,
+    loses_no_check,
+)
+from splitv_onnx.passes.rewrite.rule import Plan, Rule
 
 _KEEP_ORDER = ops_with(Trait.RESHAPES) | {"Expand"}
 
@@ -24,8 +28,8 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     if data is None:
         return None
     if node.op_type in ops_with(Trait.BINARY):
-        return _without_broadcast(node) if broadcasts(node, context.opset(node)) else None
-    return bypass(node) if _is_idle(node, data) else None
+        return _without_broadcast(node, context) if broadcasts(node, context.opset(node)) else None
+    return bypass(node, context) if _is_idle(node, data) else None
 
 
 def _is_idle(node: ir.Node, data: ir.Value) -> bool:
@@ -45,7 +49,7 @@ def _is_tiny(dtype: ir.DataType) -> bool:
     return dtype.is_floating_point() and dtype.bitwidth <= 8
 
 
-def _without_broadcast(node: ir.Node) -> Plan | None:
+def _without_broadcast(node: ir.Node, context: Context) -> Plan | None:
     for position, value in enumerate(node.inputs if len(node.inputs) == 2 else ()):
         earlier, other = producer_of(value), node.inputs[1 - position]
         if earlier is None or other is None or not is_op(earlier, "ConstantOfShape", "Expand"):
@@ -53,7 +57,11 @@ def _without_broadcast(node: ir.Node) -> Plan | None:
         number = earlier.attributes.get("value")
         fill = number.as_tensor() if number and not number.is_ref() else None
         operand = earlier.inputs[0] if earlier.op_type == "Expand" else fill
-        if operand is not None and facts.same_shape(other, node.outputs[0]):
+        if operand is None or not facts.same_shape(other, node.outputs[0]):
+            continue
+        if loses_no_check(
+            context, [node], [other, operand if isinstance(operand, ir.Value) else None]
+        ):
             return _Narrow(node, position, operand)
     return None
 

@@ -12,9 +12,14 @@ from splitv_onnx import spec
 from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.builder import INTEGER_CONSTANTS_OPSET, is_ambiguous
 from splitv_onnx.graph.editing import Editor, inherit
+from splitv_onnx.graph.integers import constant_integers
 from splitv_onnx.graph.traits import Trait, has_trait, ops_with
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    loses_no_check,
+    may_refuse,
+)
 from splitv_onnx.passes.rewrite.rule import Plan, Rule
 
 
@@ -22,34 +27,28 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     data, output = node.inputs[0] if has_trait(node, Trait.RESHAPES) else None, node.outputs[0]
     if data is None or is_unused(output) or context.opset(node) < INTEGER_CONSTANTS_OPSET:
         return None
-    if _checks_size(node):
-        return None
     earlier = data.producer()
-    is_plain = earlier and has_trait(earlier, Trait.RESHAPES) and not _checks_size(earlier)
+    is_plain = earlier and has_trait(earlier, Trait.RESHAPES) and not may_refuse(earlier, context)
     source = earlier.inputs[0] if earlier and is_plain else None
     # Reading past a shared node saves none, and would only change the model's spelling.
     is_free = sole_reader(data) is node or (source and facts.same_shape(source, output))
-    if source is not None and is_free and (target := _target(source, output)) is not None:
-        return _Reshape(node, source, target)
-    target = _target(data, output) if _is_computed(node) else None
-    return None if target is None else _Reshape(node, data, target)
+    for start in filter(None, (source if is_free else None, data if _is_computed(node) else None)):
+        target = _target(start, output)
+        excused = [node] if target is not None and _checks_as_much(target, node) else []
+        if target is not None and loses_no_check(context, [node], [start], excused):
+            return _Reshape(node, start, target)
+    return None
+
+
+def _checks_as_much(target: list[int], node: ir.Node) -> bool:
+    """A -1 takes any size that divides, and a computed length may be another tensor's."""
+    old = constant_integers(node.inputs[-1]) if is_op(node, "Reshape") else None
+    return old is not None and (-1 not in target or -1 in old)
 
 
 def _is_computed(node: ir.Node) -> bool:
     shape = node.inputs[-1] if is_op(node, "Reshape") else None
     return shape is not None and facts.stored_tensor(shape) is None
-
-
-def _checks_size(node: ir.Node) -> bool:
-    """Tell whether a computed shape is all that holds the data to some other tensor's length."""
-    if not _is_computed(node):
-        return False
-    shapes = (
-        facts.shape_of(value) if value else None for value in (node.inputs[0], node.outputs[0])
-    )
-    return not symbols.same(
-        *(None if shape is None else symbols.multiply(shape) for shape in shapes)
-    )
 
 
 def _target(source: ir.Value, output: ir.Value) -> list[int] | None:

@@ -15,6 +15,9 @@ from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    loses_no_check,
+)
 from splitv_onnx.passes.rewrite.rule import Plan, Rule
 
 
@@ -46,7 +49,7 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     shapes = facts.shape_of(left) or (), facts.shape_of(right) or ()
     if min(map(len, shapes)) > 2 and (shapes[0][-1], *shapes[1][-2:]) == (1, 1, 1):
         return _Product(node, "Mul", left, right)
-    return _without_reshapes(node, left, right)
+    return _without_reshapes(node, left, right, context)
 
 
 def _from_einsum(node: ir.Node, left: ir.Value, right: ir.Value) -> Plan | None:
@@ -81,7 +84,9 @@ def _may_broadcast_to_nothing(left: ir.Value, right: ir.Value) -> bool:
     )
 
 
-def _without_reshapes(node: ir.Node, left: ir.Value, right: ir.Value) -> Plan | None:
+def _without_reshapes(
+    node: ir.Node, left: ir.Value, right: ir.Value, context: Context
+) -> Plan | None:
     before, after = left.producer(), sole_reader(node.outputs[0])
     source = before.inputs[0] if before and has_trait(before, Trait.RESHAPES) else None
     if source is None or after is None or not is_op(after, "Reshape") or facts.rank_of(right) != 2:
@@ -90,7 +95,8 @@ def _without_reshapes(node: ir.Node, left: ir.Value, right: ir.Value) -> Plan | 
     if not old or not new or len(old) != len(new) or not facts.same_dim(source, -1, left, -1):
         return None
     is_undone = all(map(symbols.same, (*old[:-1], facts.dim_of(right, 1)), new))
-    return _Product(after, "MatMul", source, right) if is_undone else None
+    is_safe = is_undone and loses_no_check(context, [after], [source, right], [node])
+    return _Product(after, "MatMul", source, right) if is_safe else None
 
 
 RULE = Rule("products", ("Einsum", "MatMul"), _find, regroups=True)

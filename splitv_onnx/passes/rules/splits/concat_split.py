@@ -8,16 +8,17 @@ It also sees through a Concat on another axis and a Reshape of later axes, as in
 import bisect
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.graph import facts, symbols
+from splitv_onnx.graph import facts, guards, symbols
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.guards import Condition
 from splitv_onnx.graph.integers import Length, constant_integers, evaluate
-from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
+from splitv_onnx.graph.walking import is_op, is_unused, producer_of, sole_reader
 from splitv_onnx.passes.patterns.cutting import (
     concat_axis,
     cut,
@@ -26,6 +27,11 @@ from splitv_onnx.passes.patterns.cutting import (
     value_shaped_as,
 )
 from splitv_onnx.passes.rewrite.context import Context, SoundSplit
+from splitv_onnx.passes.rewrite.refusals import (
+    going_with,
+    guard_for,
+    keep_checks,
+)
 from splitv_onnx.passes.rewrite.rule import SPLITS, Decline, Forward, Plan, Rule
 from splitv_onnx.splits.windows import FAR
 
@@ -47,6 +53,17 @@ class _Overlay:
             bisect.bisect_right(self.cuts, start) : bisect.bisect_left(self.cuts, end)
         ]
         return [(a, b - a) for a, b in itertools.pairwise([start, *inside, end]) if a < b]
+
+    def parts_in(self, pieces: Sequence[int]) -> list[ir.Value]:
+        wanted = set(pieces)
+        return [
+            part
+            for index, part in enumerate(self.parts)
+            if any(self.piece_at(start) in wanted for start, _ in self.segments(index))
+        ]
+
+    def piece_at(self, position: int) -> int:
+        return bisect.bisect_right(self.cuts, position) - 1
 
     def copied(self) -> int:
         """Measure what is copied to build the pieces from the parts."""
@@ -71,25 +88,53 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
         sizes = split.sizes
         if sizes is None or not _cancels(split.data, axis, sizes, 0):
             return None
-        return _TakePieces(split, lambda b: _pieces(b, split.data, axis, sizes))
+        joined = list(_joined_above(split.data, axis))
+        concats = [each for each in joined if is_op(each, "Concat") and concat_axis(each) == axis]
+        parts = [each.inputs[at] for each in concats for at in _used(split)]
+        conditions = _guard(split, concats, joined, parts, context)
+        return _TakePieces(split, lambda b: _pieces(b, split.data, axis, sizes), conditions)
     if _measures_the_parts(split, source):
-        return _TakePieces(split, lambda _: [part for part in source.inputs if part])
+        parts = [source.inputs[at] for at in _used(split)]
+        conditions = _guard(split, [source], [source], parts, context)
+        return _TakePieces(split, lambda _: [part for part in source.inputs if part], conditions)
     overlay = _overlay(source, axis, listed_sizes(split))
     # A Concat that others read stays, so only the split's own copy can be saved.
     if overlay.copied() >= overlay.seams[-1] * (2 if sole_reader(split.data) else 1):
         raise Decline("the cuts miss the Concat's seams, so no copy would be saved")
-    return _TakePieces(split, lambda b: _rebuild(b, overlay, axis))
+    conditions = _guard(split, [source], [source], overlay.parts_in(_used(split)), context)
+    return _TakePieces(split, lambda b: _rebuild(b, overlay, axis), conditions)
+
+
+def _used(split: SoundSplit) -> list[int]:
+    return [at for at, piece in enumerate(split.outputs) if not is_unused(piece)]
+
+
+def _guard(
+    split: SoundSplit,
+    concats: Sequence[ir.Node],
+    joined: Sequence[ir.Node],
+    parts: Sequence[ir.Value | None],
+    context: Context,
+) -> list[Condition]:
+    """Stand in for the Concats on the split's axis. The other nodes are made again for each piece."""
+    keep_checks(context, [split.node], parts, {split.node, *joined})
+    going = set(going_with([split.node], parts))
+    return guard_for(context, [node for node in concats if node in going], split.data)
 
 
 @dataclasses.dataclass(frozen=True)
 class _TakePieces(Plan):
     split: SoundSplit
     write: Callable[[Builder], list[ir.Value]]
+    conditions: list[Condition]
 
     def apply(self, editor: Editor) -> None:
         node = self.split.node
         b = editor.builder(node)
         pieces = self.write(b)
+        for at in _used(self.split)[:1]:
+            rank = facts.rank_of(self.split.data)
+            pieces[at] = guards.require(b, pieces[at], self.conditions, rank)
         editor.insert(b, node)
         Forward(node, dict(zip(self.split.outputs, pieces, strict=True))).apply(editor)
 
@@ -136,7 +181,7 @@ def _rebuild(b: Builder, overlay: _Overlay, axis: int) -> list[ir.Value]:
         segments = overlay.segments(index)
         values = cut(b, part, axis, [size for _, size in segments]) if len(segments) > 1 else [part]
         for (start, _), value in zip(segments, values, strict=False):
-            members[bisect.bisect_right(overlay.cuts, start) - 1].append(value)
+            members[overlay.piece_at(start)].append(value)
     return [join(b, values, axis) for values in members]
 
 
@@ -152,6 +197,16 @@ def _cancels(value: ir.Value | None, axis: int, sizes: tuple[int, ...], depth: i
         return tuple(part and facts.dim_of(part, axis) for part in node.inputs) == sizes
     is_across = other is not None and other >= 0
     return is_across and all(_cancels(part, axis, sizes, depth + 1) for part in node.inputs)
+
+
+def _joined_above(value: ir.Value | None, axis: int) -> Iterator[ir.Node]:
+    """Yield the nodes that `_cancels` has looked through."""
+    node = producer_of(value)
+    assert node is not None
+    yield node
+    if is_op(node, "Reshape") or concat_axis(node) != axis:
+        for part in node.inputs[: 1 if is_op(node, "Reshape") else None]:
+            yield from _joined_above(part, axis)
 
 
 def _keeps_axis(reshape: ir.Node, axis: int, sizes: tuple[int, ...]) -> bool:

@@ -8,12 +8,15 @@ import dataclasses
 import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts
+from splitv_onnx.graph import checks, facts
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.walking import is_op, is_unused
 from splitv_onnx.passes.patterns.cutting import Recut, concat_axis
 from splitv_onnx.passes.patterns.weights import Array
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    keep_checks,
+)
 from splitv_onnx.passes.rewrite.rule import SPLITS, Decline, Plan, Rule
 
 
@@ -30,7 +33,11 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     for reader in {reader: None for piece in empty for reader in piece.consumers()}:
         others = [value for value in reader.inputs if value not in empty]
         if others and is_op(reader, "Concat") and concat_axis(reader) == split.axis:
-            concats[reader] = others
+            # An empty piece still holds the others to its own dynamic dimensions.
+            is_checked = any(
+                checks.equal_beside([split.data, v], split.axis) == [] for v in others if v
+            )
+            concats |= {reader: others} if is_checked else {}
     arrays, gone = {}, set()
     for piece in empty:
         dtype, shape = facts.dtype_of(piece), facts.shape_of(piece)
@@ -43,6 +50,8 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     if not gone and not concats:
         raise Decline("an empty piece of dynamic shape is still read")
     kept = [(s, p) for s, p in zip(split.sizes, split.outputs, strict=True) if p not in gone]
+    if all(is_unused(piece) for piece in split.outputs if piece not in empty):
+        keep_checks(context, [node])
     recut = Recut(split, [size for size, _ in kept], [piece for _, piece in kept])
     return _DropEmpty(concats, arrays, recut)
 

@@ -27,6 +27,8 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
     if split is None or len(split.outputs) < 2:
         return None
+    if split.run_time_sizes is not None and is_op(node, "Split"):
+        return None  # A new split would take a -1 among them, which this one refuses.
     opset = context.opset(node)
     return _common_activation(split, opset) or _per_piece_constants(split, opset)
 
@@ -82,6 +84,10 @@ def _per_piece_constants(split: SoundSplit, opset: int) -> Plan | None:
     rank, axis = facts.rank_of(split.data), split.axis
     if len(forms) > 1 or rank is None:
         return None
+    if not isinstance(facts.dim_of(split.data, axis), int):
+        raise Decline(
+            "the constants would broadcast a dynamic dimension of 1, which the split refuses"
+        )
     op_type, position = forms.pop()
     rows = [_along(c, axis, rank, s) for c, s in zip(constants, fixed_sizes(split), strict=True)]
 

@@ -15,7 +15,7 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.integers import evaluate
+from splitv_onnx.graph.integers import dims_in, evaluate
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
 from splitv_onnx.passes.patterns.activations import Activation, activations_after, replay_all
@@ -102,6 +102,8 @@ def _regrouping_of_rows(split: SoundSplit) -> ir.Node | None:
         return None
     if not isinstance(width, int) or facts.dim_of(node.inputs[0], -1) != width:
         return None
+    if not isinstance((dims_in(node.inputs[-1]) or [None])[-1], int):
+        return None  # It checks the width against another tensor's.
     # A 0 at the features' old position would copy each piece's own width.
     target, features = evaluate(node.inputs[-1]), (facts.rank_of(node.inputs[0]) or 0) - 1
     if features < (facts.rank_of(split.data) or 0) - 1 and (

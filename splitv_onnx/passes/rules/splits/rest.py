@@ -7,30 +7,30 @@ import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph.integers import Length, evaluate
-from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.patterns.cutting import Recut
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    keep_checks,
+)
 from splitv_onnx.passes.rewrite.rule import SPLITS, Decline, Plan, Rule
 
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
     split = context.split(node)
-    source = node.inputs[1].producer() if split and node.inputs[1:] and node.inputs[1] else None
-    if split is None or source is None:
+    if split is None:
         return None
-    if split.sizes is not None and not is_op(source, "Constant", "Cast"):
-        # The shapes that the sizes are computed from are static.
-        return Recut(split, split.sizes, split.outputs)
     elements = evaluate(split.run_time_sizes)
     if elements is None:
         return None
+    keep_checks(context, [node], [split.data], [node])
     dynamic = [size for size in elements.flat if isinstance(size, Length)]
     sizes = [spec.REST if isinstance(size, Length) else size for size in elements.flat]
     axis = split.axis
+    if not dynamic:  # The shapes that the sizes are computed from are static.
+        return Recut(split, sizes, split.outputs)
     is_rest = (
         len(dynamic) == 1 == sum(size < 0 for size in sizes)
-        # A name is enough here: were the lengths to differ, the split would fail as it stands.
-        and (dynamic[0].measures(split.data, axis) or dynamic[0].is_named_like(split.data, axis))
+        and dynamic[0].measures(split.data, axis)
         and dynamic[0].offset == -spec.explicit_total(sizes)
     )
     if not is_rest or len(sizes) != len(split.outputs):

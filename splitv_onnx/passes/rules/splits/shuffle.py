@@ -14,13 +14,18 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.graph import facts, symbols
+from splitv_onnx.graph import checks, facts, guards, symbols
 from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.guards import Condition
 from splitv_onnx.graph.integers import evaluate
 from splitv_onnx.graph.walking import is_op, sole_reader
 from splitv_onnx.passes.patterns import channel_order
 from splitv_onnx.passes.patterns.cutting import concat_axis, cut, join, value_shaped_as
 from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    keep_checks,
+    worth_guarding,
+)
 from splitv_onnx.passes.rewrite.rule import Decline, Plan, Rule
 
 _CHANNELS = 1
@@ -87,7 +92,16 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     copied += sum(len(e.order) * ((len(e.runs) > 1) + (e.moves is None)) for e in exits)
     if copied >= region.copied or max(map(len, edges.values())) > _MOST_SEGMENTS:
         raise Decline("the channels are too scattered for any copy to be saved")
-    return _Unshuffle(region, exits, {source: sorted(each) for source, each in edges.items()})
+    sources = list(region.sources)
+    read = [sources[source] for exit_ in exits for source, _, _ in exit_.runs]
+    keep_checks(context, region.nodes, read, set(filter(_is_channel_concat, region.nodes)))
+    # The Concats held all the sources to one batch and one size of image.
+    conditions = worth_guarding(
+        context, node, checks.equal_beside(sources, _CHANNELS), node.outputs[0]
+    )
+    return _Unshuffle(
+        region, exits, {source: sorted(each) for source, each in edges.items()}, conditions
+    )
 
 
 def _width(value: ir.Value | None) -> int:
@@ -203,6 +217,7 @@ class _Unshuffle(Plan):
     region: _Region
     exits: list[_Exit]
     edges: dict[int, list[int]]
+    conditions: list[Condition]
 
     def apply(self, editor: Editor) -> None:
         sources = list(self.region.sources)
@@ -222,6 +237,8 @@ class _Unshuffle(Plan):
                 restored = value_shaped_as(b, exit_.value, {}, "shuffled")
                 b.node("Gather", [result, b.integers(back)], [restored], axis=_CHANNELS)
                 result = restored
+            if exit_ is self.exits[-1]:
+                result = guards.require(b, result, self.conditions)
             editor.insert(b, place)
             channel_order.reorder(exit_.moves or [], exit_.order, editor)
             editor.forward({exit_.value: result}, place)

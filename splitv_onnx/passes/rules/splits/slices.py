@@ -1,6 +1,6 @@
 """Slices and constant Gathers that tile one axis of a tensor are one split.
 
-x[:2], x[2:-3], x[-3:]  =>  split(x, [2, -1, 3])
+x[:2], x[2:-3], x[-3:] of 9 rows  =>  split(x, [2, 4, 3])
 """
 
 import dataclasses
@@ -13,15 +13,13 @@ from splitv_onnx import spec
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import is_op, is_unused
 from splitv_onnx.passes.patterns.cutting import SPELLING, cut
-from splitv_onnx.passes.rewrite.context import KEEPS_CHECK, Context
+from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import (
+    keep_checks,
+    loses_no_check,
+)
 from splitv_onnx.passes.rewrite.rule import Decline, Forward, Plan, Rule
 from splitv_onnx.splits.windows import FAR, Window, tiling, window_of
-from splitv_onnx.targets.emitting import Target
-
-CAVEAT = (
-    "slices: a dynamic dimension shorter than its fixed pieces is now an error, "
-    "where Slice gave shorter pieces"
-)
 
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
@@ -46,14 +44,13 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     chains = [chain for chain in map(tiling, groups) if chain]
     if not chains:
         raise Decline("the Slices leave gaps or overlap, so a split would copy more")
-    if context.target is not Target.CUSTOM:
-        chains = [chain for chain in chains if chain[-1].end < FAR]
+    chains = [chain for chain in chains if chain[-1].end < FAR]
     if not chains:
         raise Decline("a split would fail on a short dimension, where Slice does not")
     chain = max(chains, key=len)
-    return _Tile(
-        chain, [w.end - w.start if w.end - w.start < FAR // 2 else spec.REST for w in chain]
-    )
+    nodes = [window.node for window in chain]
+    keep_checks(context, nodes, [data])
+    return _Tile(chain, [window.end - window.start for window in chain])
 
 
 def _already_cut(data: ir.Value, windows: list[Window], context: Context) -> Plan | None:
@@ -65,7 +62,12 @@ def _already_cut(data: ir.Value, windows: list[Window], context: Context) -> Pla
         edges = itertools.pairwise(itertools.accumulate(split.sizes, initial=0))
         for piece, (start, end) in zip(split.outputs, edges, strict=True):
             window = by_place.get((split.axis, start, end)) if is_unused(piece) else None
-            if window and window.node.graph is split.node.graph:
+            is_beside = window and window.node.graph is split.node.graph
+            if (
+                window
+                and is_beside
+                and loses_no_check(context, [window.node], [data], [window.node])
+            ):
                 return Forward(window.node, {window.node.outputs[0]: piece})
     return None
 
@@ -80,17 +82,11 @@ class _Tile(Plan):
         b = editor.builder(first.node)
         outputs = [None if window.drops_axis else window.node.outputs[0] for window in self.chain]
         pieces = cut(b, first.data, first.axis, self.sizes, outputs)
-        if spec.REST in self.sizes[1:-1]:
-            # On a short dimension these Slices overlap, so cancelling the split would change values.
-            b.nodes[-1].metadata_props[KEEPS_CHECK] = "1"
         for window, piece in zip(self.chain, pieces, strict=True):
             piece.meta[SPELLING] = window.node.op_type
             if window.drops_axis:
                 b.with_axes("Squeeze", piece, [first.axis], window.node.outputs[0])
         editor.replace([window.node for window in self.chain], b)
-
-    def caveat(self) -> str | None:
-        return CAVEAT if spec.REST in self.sizes else None
 
 
 RULE = Rule("slices", ("Slice", "Gather"), _find)

@@ -11,11 +11,17 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
+from splitv_onnx import spec
+from splitv_onnx.graph import guards
 from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.integers import may_hold_rest
+from splitv_onnx.graph.guards import Condition
 from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
-from splitv_onnx.passes.patterns.cutting import Recut, concat_axis, merged_size
+from splitv_onnx.passes.patterns.cutting import Recut, concat_axis
 from splitv_onnx.passes.rewrite.context import Context, SoundSplit
+from splitv_onnx.passes.rewrite.refusals import (
+    guard_for,
+    keep_checks,
+)
 from splitv_onnx.passes.rewrite.rule import Decline, Forward, Plan, Rule
 
 
@@ -26,17 +32,30 @@ class _Run:
     split: SoundSplit | None
     first: int
     values: list[ir.Value | None]
+    conditions: list[Condition] | None = None
+    """What to require of the split's input in its place, if the run is all of its pieces."""
 
     def is_whole(self) -> bool:
-        if self.split is None or not 1 < len(self.values) == len(self.split.outputs):
-            return False
-        sizes = self.split.run_time_sizes
-        return sizes is None or not may_hold_rest(sizes)
+        return self.conditions is not None
 
     def can_merge(self) -> bool:
-        if self.split is None or not 1 < len(self.values) < len(self.split.sizes or ()):
+        sizes = (self.split and self.split.sizes) or ()
+        if not 1 < len(self.values) < len(sizes):
             return False
-        return all(value and sole_reader(value) for value in self.values)
+        # The sizes beside a -1 say how short the dimension may be.
+        is_fixed = spec.REST not in sizes[self.first : self.first + len(self.values)]
+        return is_fixed and all(value and sole_reader(value) for value in self.values)
+
+
+def _check_of_whole(run: _Run, context: Context) -> list[Condition] | None:
+    split = run.split
+    if split is None or not 1 < len(run.values) == len(split.outputs):
+        return None
+    try:
+        keep_checks(context, [split.node], [split.data], [split.node])
+        return guard_for(context, [split.node], split.data)
+    except Decline:
+        return None
 
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
@@ -48,7 +67,7 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     if len(concats[node]) == len(node.inputs):
         return None
     if not any(run.is_whole() or run.can_merge() for run in concats[node]):
-        raise Decline("the pieces have other readers, or their sizes are given at run time")
+        raise Decline("the pieces have other readers, or their split has lengths to check")
     merging: defaultdict[ir.Node, list[_Run]] = defaultdict(list)
     waiting = [node]
     while waiting:
@@ -81,6 +100,8 @@ def _runs(concat: ir.Node, context: Context) -> list[_Run]:
             last.values.append(value)
         else:
             runs.append(_Run(split, index, [value]))
+    for run in runs:
+        run.conditions = _check_of_whole(run, context)
     return runs
 
 
@@ -94,8 +115,10 @@ class _Cancel(Plan):
         every_run = [run for runs in self.concats.values() for run in runs]
         old_inputs = [value for run in every_run for value in run.values]
         for run in every_run:
-            if run.split and run.is_whole():
-                run.values = [run.split.data]
+            if run.split and run.conditions is not None:
+                b = editor.builder(run.split.node)
+                run.values = [guards.require(b, run.split.data, run.conditions)]
+                editor.insert(b, run.split.node)
         for runs in self.merging:
             _merge_pieces(runs, editor)
         for concat, runs in self.concats.items():
@@ -119,7 +142,7 @@ def _merge_pieces(runs: list[_Run], editor: Editor) -> None:
         count = len(run.values) if run else 1
         if run:
             places.append((run, len(sizes)))
-        sizes.append(merged_size(split.sizes[index : index + count]))
+        sizes.append(sum(split.sizes[index : index + count]))
         outputs.append(None if run else split.outputs[index])
         index += count
     pieces = Recut(split, sizes, outputs).write(editor)

@@ -4,6 +4,7 @@ a, _, _, b = split(x, [8, 1, 1, 8])  =>  a, _, b = split(x, [8, 2, 8])
 _, a = split(x, [90, 10])            =>  a = x[90:]
 """
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -11,10 +12,16 @@ import math
 import onnx_ir as ir
 
 from splitv_onnx import spec
+from splitv_onnx.graph import guards
 from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.guards import Condition
 from splitv_onnx.graph.walking import is_unused
-from splitv_onnx.passes.patterns.cutting import Recut, listed_sizes, merged_size
+from splitv_onnx.passes.patterns.cutting import Recut, listed_sizes
 from splitv_onnx.passes.rewrite.context import ALWAYS, Context, SoundSplit
+from splitv_onnx.passes.rewrite.refusals import (
+    guard_for,
+    keep_checks,
+)
 from splitv_onnx.passes.rewrite.rule import SPLITS, Decline, Forward, Plan, Rule
 from splitv_onnx.shapes import workload
 from splitv_onnx.splits.windows import FAR
@@ -37,12 +44,17 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     sizes = listed_sizes(split)
     lengths = [FAR if size == spec.REST else size for size in sizes]
     if _slices_pay(split, list(itertools.compress(lengths, used)), sum(lengths), context):
-        return _SliceOut(split, lengths, used)
+        with contextlib.suppress(Decline):
+            conditions = guard_for(context, [node], split.data)
+            keep_checks(context, [node], [split.data], [node])
+            return _SliceOut(split, lengths, used, conditions)
     new_sizes: list[int] = []
     pieces: list[ir.Value] = []
-    for is_used, group in itertools.groupby(range(len(used)), used.__getitem__):
+    # A -1 stays apart, since the sizes beside it say how short the dimension may be.
+    stays = [is_used or size == spec.REST for is_used, size in zip(used, sizes, strict=True)]
+    for is_used, group in itertools.groupby(range(len(used)), stays.__getitem__):
         run = list(group)
-        new_sizes += [sizes[i] for i in run] if is_used else [merged_size([sizes[i] for i in run])]
+        new_sizes += [sizes[i] for i in run] if is_used else [sum(sizes[i] for i in run)]
         pieces += [split.outputs[i] for i in (run if is_used else run[:1])]
     if len(new_sizes) == len(sizes):
         raise Decline("a Slice for each piece in use would cost more than copying the unused ones")
@@ -71,17 +83,19 @@ class _SliceOut(Plan):
     split: SoundSplit
     lengths: list[int]
     used: list[bool]
+    conditions: list[Condition]
 
     def apply(self, editor: Editor) -> None:
         split, total = self.split, sum(self.lengths)
         b = editor.builder(split.node)
+        data = guards.require(b, split.data, self.conditions)
         # Past a dynamic piece, positions count from the end.
         edges = [
             edge if edge < FAR else edge - total or spec.INT64_MAX
             for edge in itertools.accumulate(self.lengths, initial=0)
         ]
         for index in itertools.compress(range(len(self.used)), self.used):
-            b.slice(split.data, split.axis, edges[index], edges[index + 1], split.outputs[index])
+            b.slice(data, split.axis, edges[index], edges[index + 1], split.outputs[index])
         editor.replace([split.node], b)
 
 

@@ -1,0 +1,98 @@
+"""The promise of a rewrite: on every request, both models give the same answer, or both fail."""
+
+import numpy as np
+from graphs import both_sessions, stock_session
+
+import splitv_onnx as sv
+
+
+def answer(session, feeds):
+    try:
+        return session.run(None, feeds)
+    except Exception:
+        return None
+
+
+def odd_requests(feeds, model, seed=0):
+    """The request with each dynamic length off by one and at 1, alone and by its name."""
+    random, places = np.random.default_rng(seed), {}
+    for info in model.graph.input:
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+            if not dim.HasField("dim_value") and info.name in feeds:
+                places.setdefault(dim.dim_param or len(places), []).append((info.name, axis))
+
+    def resized(changes):
+        changed = dict(feeds)
+        for (name, axis), length in changes.items():
+            changed[name] = changed[name].take(np.arange(length) % feeds[name].shape[axis], axis)
+        return changed
+
+    for alike in places.values():
+        name, axis = alike[0]
+        usual = feeds[name].shape[axis]
+        few = [alike[at] for at in sorted({0, random.integers(len(alike)), len(alike) - 1})]
+        for length in {1, usual - 1, usual + 1, 2 * usual} - {0}:
+            yield resized(dict.fromkeys(alike, length))
+            yield from (resized({place: length}) for place in few if alike[1:])
+        if alike[1:] and usual > 1:
+            yield resized({few[-1]: usual - 1, few[-2]: usual + 1})
+
+
+def without_dead_nodes(model):
+    """The checks of nodes that no output depends on are no part of the promise."""
+    wanted = {info.name for info in model.graph.output}
+    for node in reversed(list(model.graph.node)):
+        if wanted.isdisjoint(node.output):
+            model.graph.node.remove(node)
+        else:
+            inner = (each for attribute in node.attribute for each in attribute.g.node)
+            wanted.update(name for each in (node, *inner) for name in each.input)
+    return model
+
+
+def _breaks_a_name(model, feeds):
+    lengths = {}
+    for info in (info for info in model.graph.input if info.name in feeds):
+        for dim, length in zip(
+            info.type.tensor_type.shape.dim, feeds[info.name].shape, strict=True
+        ):
+            lengths.setdefault(dim.dim_param, set()).add(length)
+    return any(len(found) > 1 for name, found in lengths.items() if name)
+
+
+def spoilt(feeds, seed=0):
+    random, changed = np.random.default_rng(seed), {k: v.copy() for k, v in feeds.items()}
+    for array in (a for a in changed.values() if a.dtype.kind == "f" and a.size):
+        array.flat[random.integers(array.size, size=3)] = np.nan, np.inf, -np.inf
+    return changed
+
+
+def assert_keeps_promise(source, result, requests, atol=1e-4):
+    """With onnxruntime's own rewrites off and on. Give how many of the requests were refused."""
+    oracle, refused = stock_session(source, optimized=False), 0
+    plain = sv.convert(result, "standard") if result.functions else result
+    sessions = [stock_session(plain, optimized=False), *both_sessions(result)]
+    for feeds in requests:
+        expected = answer(oracle, feeds)
+        refused += expected is None
+        shapes = {name: array.shape for name, array in feeds.items()}
+        if expected is None and any(0 in shape for shape in shapes.values()):
+            continue  # What a -1 is beside a 0, ONNX does not say.
+        for session in sessions:
+            found = answer(session, feeds)
+            if expected is None:
+                if found is not None and session is not sessions[0]:
+                    # Only where onnxruntime's rewrites take the check out of the source too.
+                    found = None if answer(stock_session(source), feeds) else found
+                assert found is None, f"it answers {shapes}"
+                continue
+            if found is None and _breaks_a_name(source, feeds):
+                continue
+            assert found is not None, f"it refuses {shapes}"
+            for got, wanted in zip(found, expected, strict=True):
+                assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), shapes
+                scale = max(1, abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=0))
+                np.testing.assert_allclose(
+                    got, wanted, atol, atol * min(scale, 1e3), err_msg=str(shapes)
+                )
+    return refused
