@@ -166,7 +166,7 @@ def softmax(g):
 @draws(*ops_with(Trait.REDUCES))
 def reduction(g):
     g.opset = max(g.opset, 18)
-    return f"a# = Abs(p#) r# = {g.op}(a#, {g.integers(g.pick(-1, 1) if g.shape[0] > 1 else -1)})"
+    return f"a# = Abs(p#) r# = {g.op}(a#, {g.integers(g.axis() if g.shape[0] > 1 else 2)})"
 
 
 @draws("GlobalAveragePool", "GlobalMaxPool")

@@ -1,16 +1,11 @@
 """The promise of a rewrite: on every request, both models give the same answer, or both fail."""
 
+import re
+
 import numpy as np
 from graphs import both_sessions, stock_session
 
 import splitv_onnx as sv
-
-
-def answer(session, feeds):
-    try:
-        return session.run(None, feeds)
-    except Exception:
-        return None
 
 
 def odd_requests(feeds, model, seed=0):
@@ -67,32 +62,48 @@ def spoilt(feeds, seed=0):
     return changed
 
 
+def answer(session, feeds):
+    """Give the outputs, or the words of the refusal."""
+    try:
+        return session.run(None, feeds)
+    except Exception as error:
+        return str(error)
+
+
 def assert_keeps_promise(source, result, requests, atol=1e-4):
     """With onnxruntime's own rewrites off and on. Give how many of the requests were refused."""
     oracle, refused = stock_session(source, optimized=False), 0
-    plain = sv.convert(result, "standard") if result.functions else result
-    sessions = [stock_session(plain, optimized=False), *both_sessions(result)]
+    as_written = stock_session(
+        sv.convert(result, "standard") if result.functions else result, False
+    )
+    sessions = [as_written, *both_sessions(result)]
+    # From declared shapes, those rewrites fold a model's own Shape nodes, and what only they read.
+    loses_checks = any(node.op_type == "Shape" for node in source.graph.node)
     for feeds in requests:
-        expected = answer(oracle, feeds)
-        refused += expected is None
-        shapes = {name: array.shape for name, array in feeds.items()}
-        if expected is None and any(0 in shape for shape in shapes.values()):
-            continue  # What a -1 is beside a 0, ONNX does not say.
+        expected, shapes = answer(oracle, feeds), {name: a.shape for name, a in feeds.items()}
+        if isinstance(expected, str):
+            refused += 1
+            # What a -1 is beside a 0, ONNX does not say.
+            if not re.search(r"Input shape:\{[^}]*\b0\b.*-1", expected):
+                for session in sessions[: 1 if loses_checks else None]:
+                    assert isinstance(answer(session, feeds), str), (
+                        f"it answers {shapes}: {expected}"
+                    )
+            continue
         for session in sessions:
             found = answer(session, feeds)
-            if expected is None:
-                if found is not None and session is not sessions[0]:
-                    # Only where onnxruntime's rewrites take the check out of the source too.
-                    found = None if answer(stock_session(source), feeds) else found
-                assert found is None, f"it answers {shapes}"
-                continue
-            if found is None and _breaks_a_name(source, feeds):
-                continue
-            assert found is not None, f"it refuses {shapes}"
-            for got, wanted in zip(found, expected, strict=True):
-                assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), shapes
-                scale = max(1, abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=0))
-                np.testing.assert_allclose(
-                    got, wanted, atol, atol * min(scale, 1e3), err_msg=str(shapes)
+            if not isinstance(found, str):
+                _assert_near(found, expected, atol, shapes)
+            elif not _breaks_a_name(source, feeds):
+                fails_alike = session is not as_written and isinstance(
+                    answer(stock_session(source), feeds), str
                 )
+                assert fails_alike, f"it refuses {shapes}: {found}"
     return refused
+
+
+def _assert_near(found, expected, atol, shapes):
+    for got, wanted in zip(found, expected, strict=True):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), shapes
+        scale = abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=1)
+        np.testing.assert_allclose(got, wanted, atol, atol * min(scale, 1e3), err_msg=str(shapes))

@@ -14,6 +14,7 @@ from splitv_onnx.graph.guards import Condition
 from splitv_onnx.graph.internals import use_count
 from splitv_onnx.graph.walking import is_unused, node_label, subgraphs
 from splitv_onnx.passes.rewrite.context import Context, SoundSplit, computed_sizes
+from splitv_onnx.passes.rewrite.empty_batches import keeps_apart
 from splitv_onnx.passes.rewrite.rule import Decline, Forward, Plan
 from splitv_onnx.shapes import workload
 from splitv_onnx.splits.record import Spelling, Split
@@ -28,7 +29,7 @@ def conditions_of(node: ir.Node, context: Context) -> list[Condition] | None:
     """Give what must hold for the node to run, or None if that cannot be put so."""
     if split := context.split(node):
         return _of_split(split, context)
-    return checks.conditions_of(node)
+    return None if keeps_apart(node) else checks.conditions_of(node)
 
 
 def _of_split(split: SoundSplit, context: Context) -> list[Condition] | None:

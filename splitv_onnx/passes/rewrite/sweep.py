@@ -15,6 +15,7 @@ from splitv_onnx.errors import SplitVError
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.internals import readers
 from splitv_onnx.graph.walking import all_nodes, node_label
+from splitv_onnx.passes.rewrite import empty_batches
 from splitv_onnx.passes.rewrite.context import Context, Variant
 from splitv_onnx.passes.rewrite.report import Declined, OptimizeReport
 from splitv_onnx.passes.rewrite.rule import EVERY_OP, Decline, Plan, Rule
@@ -42,12 +43,14 @@ class Recipe:
 def sweep(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
     """Rewrite a model whose shapes are inferred, leave them so, and tell whether it changed."""
     most = _MOST_REWRITES_A_NODE * sum(len(n.inputs) + len(n.outputs) for n in all_nodes(model))
-    start = report.fired.total()
+    start, pairs = report.fired.total(), empty_batches.fusing_pairs(model)
     while True:
         before = report.fired.total()
         with Editor(model) as editor:
             _Round(editor, recipe, report, start + most).run()
         if report.fired.total() == before:
+            if before > start:
+                empty_batches.keep_apart(model, pairs)
             return before > start
         workload.infer_with_hints(model, recipe.shapes)
 

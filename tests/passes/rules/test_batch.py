@@ -1,7 +1,8 @@
 import numpy as np
 import onnx
 import pytest
-from graphs import TARGETS, assert_equivalent, both_sessions, noise, ops, parse, stock_session
+from graphs import TARGETS, assert_equivalent, both_sessions, noise, ops, parse
+from promise import assert_keeps_promise
 from rewrites import GEMM, STYLES, batched, each, graph, optimized, reasons, recommender
 
 import splitv_onnx as sv
@@ -119,16 +120,24 @@ def test_bags_of_a_fixed_length_are_pooled_in_the_fused_node(pool):
     assert_equivalent(source, model, {"x": np.arange(27).reshape(3, 9) % 10 - 5}, atol=1e-6)
 
 
-def test_separate_inputs_must_still_agree_in_length():
-    body = each(12, "r# = Gather(t#, x#)") + f" y = Concat <axis = 1> ({each(12, 'r#', ', ')})"
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(("target", "opset"), [*((t, 18) for t in EVERY_TARGET), ("standard", 9)])
+def test_separate_inputs_must_still_agree_in_length(target, opset, style):
+    body = (
+        each(12, "g# = Gather(t#, x#) r# = Neg(g#)")
+        + f" y = Concat <axis = 1> ({each(12, 'r#', ', ')})"
+    )
     tables = {f"t{k}": noise(5, 4, seed=k) for k in range(12)}
-    source = graph(body, inputs=each(12, "int64[batch] x#", ", "), **tables)
-    model, _ = batched(source)
+    source = graph(body, inputs=each(12, "int64[batch] x#", ", "), opset=opset, **tables)
+    model, _ = batched(source, style, target)
     assert ops(model)["Gather"] <= 2
     feeds = {f"x{k}": (np.arange(3) + k) % 5 for k in range(12)}
     assert_equivalent(source, model, feeds, {name: ids[:0] for name, ids in feeds.items()})
-    with pytest.raises(Exception, match="reshape"):
-        stock_session(model).run(None, feeds | {"x7": np.zeros(15, np.int64)})
+    wrong = [
+        {"x7": np.zeros(15, np.int64)},
+        {"x1": np.zeros(2, np.int64), "x7": np.zeros(4, np.int64)},
+    ]
+    assert assert_keeps_promise(source, model, [feeds | odd for odd in wrong]) == 2
 
 
 def test_inputs_that_only_a_sum_joins_may_broadcast():
@@ -265,3 +274,24 @@ def test_either_of_two_dynamic_lengths_may_be_zero(weights, target, opset, style
     rows = [(0, 2), (2, 0), (0, 0), (1, 1), (2, 5)]
     feeds = [{"x": noise(*lengths, 24), "scale": noise(3, 4)} for lengths in rows]
     assert_equivalent(source, model, *feeds, atol=1e-5)
+
+
+@pytest.mark.parametrize("bounds", ["a#", ", a#"], ids=["lower", "upper"])
+def test_a_clip_of_one_bound_still_makes_an_infinity_finite(bounds):
+    body = f"""{each(8, "p#", ", ")} = Split <axis = 1, num_outputs = 8> (x)
+        {each(8, f"r# = Clip(p#, {bounds})")} y = Concat <axis = 1> ({each(8, "r#", ", ")})"""
+    source = graph(body, inputs="float[n, 8] x", **{f"a{k}": noise(seed=k) for k in range(8)})
+    model, _ = batched(source)
+    assert not ops(model)["Clip"]
+    assert_equivalent(source, model, {"x": np.float32([[np.inf] * 8, [-np.inf] * 8])})
+
+
+def test_slopes_for_each_lane_get_a_copy_of_a_shared_input():
+    body = (
+        each(8, "p# = PRelu(x, s#) r# = Tanh(p#)")
+        + f" y = Concat <axis = 1> ({each(8, 'r#', ', ')})"
+    )
+    source = graph(body, inputs="float[n, 1] x", **{f"s{k}": noise(1, seed=k) for k in range(8)})
+    model, _ = batched(source)
+    assert ops(model)["PRelu"] == 1
+    assert_equivalent(source, model, {"x": noise(5, 1)}, atol=1e-6)

@@ -1,8 +1,6 @@
 import pytest
-from graphs import ops, sizes_in
+from graphs import ops
 from rewrites import END, assert_fires, graph, optimized
-
-import splitv_onnx as sv
 
 
 def test_it_fires():
@@ -17,19 +15,14 @@ def test_it_fires():
     assert_fires("slices", source, {"Split": 1}, [(2, 4)])
 
 
-def test_open_ended_slices_become_the_rest():
+def test_open_ended_slices_stay_since_they_take_a_short_dimension():
     source = graph(
         "y = Slice(x, zero, two, one) z = Slice(x, two, back, one) w = Slice(x, back, end, one)",
         "y z w",
         "float[2, n] x",
         **{"zero": [0], "one": [1], "two": [2], "back": [-3], "end": [END]},
     )
-    model, report = optimized(source, (2, 5), (2, 9), target="custom")
-    assert sizes_in(model) == [(2, -1, 3)]
-    assert "is now an error" in str(report)
-    assert "match" in sv.verify(source, model)
-    # Elsewhere a dimension too short for the pieces is still clamped.
-    for target in ("auto", "standard"):
+    for target in ("auto", "standard", "custom"):
         assert ops(optimized(source, (2, 1), (2, 4), (2, 9), target=target)[0]) == {"Slice": 3}
 
 

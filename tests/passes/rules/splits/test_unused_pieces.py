@@ -1,5 +1,6 @@
 import pytest
-from graphs import ops
+from graphs import noise, ops
+from promise import assert_keeps_promise
 from rewrites import assert_fires, cut, graph, optimized
 
 import splitv_onnx as sv
@@ -10,10 +11,14 @@ def test_it_fires():
     assert_fires("unused-pieces", source, {"Split": 1}, [(2, 2, 2)])
 
 
-def test_one_used_piece_is_a_slice_even_past_the_rest():
+@pytest.mark.parametrize(("length", "op_type"), [(9, "Split"), (10**5, "Slice")])
+def test_one_used_piece_past_the_rest_is_a_slice_where_that_pays_for_a_guard(length, op_type):
     source = sv.SplitV([1, -1, 2, 1], 0, 4).to_model(["n"], target="standard")
     del source.graph.output[3], source.graph.output[:2]
-    assert ops(optimized(source, (4,), (9,))[0]) == {"Slice": 1}
+    name = source.graph.input[0].name
+    model, _ = optimized(source, (4,), (9,), shapes={name: (length,)})
+    assert ops(model)[op_type] == 1 and ops(model)["Split"] == (op_type == "Split")
+    assert assert_keeps_promise(source, model, [{name: noise(3)}]) == 1
 
 
 @pytest.mark.parametrize(("width", "op_type"), [(1, "Split"), (64, "Slice")])
