@@ -20,6 +20,7 @@ def optimize(
     skip: Iterable[str] = ...,
     shapes: Shapes | None = ...,
     measure: bool = ...,
+    provider: str = ...,
 ) -> ir.Model: ...
 @overload
 def optimize(
@@ -29,6 +30,7 @@ def optimize(
     skip: Iterable[str] = ...,
     shapes: Shapes | None = ...,
     measure: bool = ...,
+    provider: str = ...,
 ) -> onnx.ModelProto: ...
 def optimize(
     model: files.ModelSource,
@@ -37,11 +39,13 @@ def optimize(
     skip: Iterable[str] = (),
     shapes: Shapes | None = None,
     measure: bool = False,
+    provider: str = "cpu",
 ) -> onnx.ModelProto | ir.Model:
     """Return a repaired copy of the model, with every rule applied that is not in `skip`.
 
     `shapes` gives the input shapes to tune for, and `measure` times the rules that can lose.
+    `provider="cuda"` plans for a card, and needs none.
     The report is logged to the `splitv_onnx` logger. The result is not run: call `verify`.
     """
-    step = OptimizePass(target, skip=skip, shapes=shapes, measure=measure)
+    step = OptimizePass(target, skip=skip, shapes=shapes, measure=measure, provider=provider)
     return files.hand_back(step(files.load(model)).model, model)

@@ -11,6 +11,20 @@ from splitv_onnx.files.external import Extent
 from splitv_onnx.files.joined import JoinedTensor, Part
 from splitv_onnx.graph.facts import is_out_of_reach
 
+_MOST_ELEMENTS = 2**31 - 1
+"""onnxruntime's CUDA Gather indexed with 32 bits until 2026."""
+
+
+def shares(sizes: Sequence[int]) -> list[int]:
+    """Number the joined table that each part goes into, so that none grows too large."""
+    numbers, number, total = [], 0, 0
+    for size in sizes:
+        if total and total + size > _MOST_ELEMENTS:
+            number, total = number + 1, 0
+        numbers.append(number)
+        total += size
+    return numbers
+
 
 def can_join(tensor: ir.TensorProtocol | None) -> bool:
     """Tell whether the tensor is whole bytes that can be found."""

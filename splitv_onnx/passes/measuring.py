@@ -21,7 +21,9 @@ Build = Callable[[Recipe], tuple[ir.Model, object]]
 """Gives the model that a recipe yields, and something equal for equal results."""
 
 
-def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> Recipe:
+def choose(
+    recipe: Recipe, build: Build, maker: FeedMaker, provider: str, notes: list[str]
+) -> Recipe:
     """Start without the rules that can lose, and let each in if a variant of it clearly wins."""
     doubtful = {n: rule for rule in recipe.rules if rule.can_lose for n in recipe.names_of(rule)}
     best = dataclasses.replace(recipe, skipped=recipe.skipped.union(doubtful))
@@ -36,7 +38,9 @@ def choose(recipe: Recipe, build: Build, maker: FeedMaker, notes: list[str]) -> 
         if len(distinct) == 1:
             continue
         candidates = list(distinct.values())
-        opened = [stopwatch.timed_session(files.to_proto(model)) for _, model in candidates]
+        opened = [
+            stopwatch.timed_session(files.to_proto(model), [provider]) for _, model in candidates
+        ]
         feeds = trials.first_working(opened[0], maker)[0]
         samples = stopwatch.interleave(opened, feeds, _SECONDS_EACH * len(opened))
         ratios = samples[1:] / samples[0]

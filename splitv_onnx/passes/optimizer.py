@@ -25,12 +25,14 @@ from splitv_onnx.passes.rules import RULES
 from splitv_onnx.repair import survey
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found
+from splitv_onnx.runtime.sessions import CUDA, PROVIDERS
 from splitv_onnx.shapes import workload
 from splitv_onnx.splits.record import Parts, Spelling
 from splitv_onnx.targets import emitting
 from splitv_onnx.targets.emitting import Target
 
 RULE_NAMES = (*(name for rule in RULES for name in rule.names), kernel_choice.NAME)
+_ESTIMATED = "planned for a card by estimated rates; on one, --measure times the choices"
 
 
 def _known_rules(names: Iterable[str]) -> set[str]:
@@ -44,8 +46,8 @@ class OptimizePass(RewritePass):
     """Repair the model, apply every rule not in `skip`, and write the splits for the target.
 
     `shapes` gives the input shapes to tune for; the model still takes all that it took.
-    `measure` times the rules that can lose, instead of judging by the shapes. With
-    `target=None` each split keeps its kind. After a call, `report` says what was done.
+    `measure` times the rules that can lose, instead of judging by the shapes. `provider` is
+    "cpu" or "cuda". With `target=None` each split keeps its kind. After a call, `report` says what was done.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class OptimizePass(RewritePass):
         skip: Iterable[str] = (),
         shapes: Shapes | None = None,
         measure: bool = False,
+        provider: str = "cpu",
     ) -> None:
         super().__init__()
         self._target = None if target is None else emitting.as_target(target)
@@ -63,6 +66,9 @@ class OptimizePass(RewritePass):
             self._target = Target.AUTO
         self._shapes = dict(shapes or {})
         self._measure = measure
+        if provider not in PROVIDERS:
+            raise UsageError(f"unknown provider {provider!r}; choose from {', '.join(PROVIDERS)}")
+        self._provider = PROVIDERS[provider]
         self._variants: dict[str, Variant] = {}
         self.report = OptimizeReport()
 
@@ -71,9 +77,15 @@ class OptimizePass(RewritePass):
             raise ModelError("the model's training info names values that rules replace; strip it")
         report = self.report = OptimizeReport()
         with ir_versions.constants_apart_from_inputs(model):
+            is_on_card = self._provider == CUDA
             shapes = complete_shapes(model, self._shapes)
             recipe = Recipe(
-                RULES, shapes, self._target_for(model), self._variants, frozenset(self._skip)
+                RULES,
+                shapes,
+                self._target_for(model),
+                self._variants,
+                frozenset(self._skip),
+                is_on_card,
             )
             inlined = emitting.take_out_fused(model, self._target)
             report.notes += emitting.take_out_functions(model, self._target)
@@ -90,7 +102,9 @@ class OptimizePass(RewritePass):
             if self._measure:
                 maker = FeedMaker(model, [split for split, _ in found], None, self._shapes)
                 build = functools.partial(self._trial, model)
-                recipe = measuring.choose(recipe, build, maker, report.notes)
+                recipe = measuring.choose(recipe, build, maker, self._provider, report.notes)
+            elif is_on_card:
+                report.notes.append(_ESTIMATED)
             changed |= self._rewrite(model, recipe, report)
         logger.info("%s", report)
         report.is_exact &= all(map(table.is_exact, [*inlined, *table.our_nodes(model)]))

@@ -23,6 +23,7 @@ from splitv_onnx.text import one_line
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+PROVIDERS = {"cpu": CPU, "cuda": CUDA}
 
 Provider = str | tuple[str, dict[str, Any]]
 

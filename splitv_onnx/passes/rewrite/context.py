@@ -43,11 +43,18 @@ class SoundSplit:
 
 
 class Context:
-    def __init__(self, editor: Editor, target: Target | None, rule_names: Collection[str]) -> None:
+    def __init__(
+        self,
+        editor: Editor,
+        target: Target | None,
+        rule_names: Collection[str],
+        is_on_card: bool = False,
+    ) -> None:
         self._editor = editor
         self.model = editor.model
         self.target = target
         self.rule_names = rule_names
+        self.is_on_card = is_on_card
         self.variant: Variant | None = None
         self.memo: dict[object, Any] = {}
         """For a rule to remember what it has met. It is emptied before another rule's turn."""

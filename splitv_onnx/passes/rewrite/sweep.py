@@ -35,6 +35,7 @@ class Recipe:
     variants: Mapping[str, Variant] = dataclasses.field(default_factory=dict)
     skipped: frozenset[str] = frozenset()
     """Names of rules and of their switches."""
+    is_on_card: bool = False
 
     def names_of(self, rule: Rule) -> list[str]:
         return [name for name in rule.names if name not in self.skipped]
@@ -59,7 +60,7 @@ class _Round:
     def __init__(self, editor: Editor, recipe: Recipe, report: OptimizeReport, most: int) -> None:
         self._editor, self._recipe, self._report, self._most = editor, recipe, report, most
         names = {name for rule in recipe.rules for name in recipe.names_of(rule)}
-        self._context = Context(editor, recipe.target, names)
+        self._context = Context(editor, recipe.target, names, recipe.is_on_card)
         self._waiting = {rule.name: OrderedDict[ir.Node, None]() for rule in recipe.rules}
         self._lists_by_root = defaultdict[str, list[OrderedDict[ir.Node, None]]](list)
         for rule in filter(recipe.names_of, recipe.rules):

@@ -1,4 +1,4 @@
-"""What terms cost in onnxruntime on one thread: the work that each op states, times the rates."""
+"""What terms cost in onnxruntime: the work that each op states, times the rates."""
 
 from collections.abc import Callable, Container, Hashable, Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from splitv_onnx.passes.batching.cost.rates import NANOSECONDS
+from splitv_onnx.passes.batching.cost.rates import NANOSECONDS, ON_A_CARD
 from splitv_onnx.passes.batching.cost.work import Load, Work
 from splitv_onnx.passes.batching.program.schedule import Cut, node_count, schedule
 from splitv_onnx.passes.batching.program.shapes import Dims, Shape
@@ -39,8 +39,9 @@ class Outline(NamedTuple):
 
 
 class Costs:
-    def __init__(self, dims: Dims, work_of: WorkOf) -> None:
+    def __init__(self, dims: Dims, work_of: WorkOf, is_on_card: bool = False) -> None:
         self._dims, self._work_of = dims, work_of
+        self._rates = ON_A_CARD if is_on_card else NANOSECONDS
         self._known: dict[Outline, Cost] = {}
 
     def nothing(self) -> Cost:
@@ -55,7 +56,9 @@ class Costs:
         outline = Outline.of(term)
         if outline not in self._known:
             works = (self.work(outline, run) for run in range(len(self.nothing())))
-            self._known[outline] = np.array(list(map(price, works)))
+            self._known[outline] = np.array(
+                [sum(self._rates[kind] * amount for kind, amount in work.items()) for work in works]
+            )
         return self._known[outline]
 
     def of_program(self, roots: Iterable[Term], known: Container[Term] = ()) -> Cost:
@@ -68,7 +71,3 @@ class Costs:
             if count := node_count(term):
                 total += count * self.of(term)
         return total
-
-
-def price(work: Work) -> float:
-    return sum(NANOSECONDS[kind] * amount for kind, amount in work.items())

@@ -46,3 +46,14 @@ NANOSECONDS = {
     "kernel row": 1.15,
     "kernel product": 0.0242,
 }
+
+
+_LAUNCH = 5000.0
+_ON_THE_HOST = ("view", "broadcasting node", "piece", "joined part")
+_CARD_OVER_CORE = 100
+
+ON_A_CARD = {
+    kind: rate if kind in _ON_THE_HOST else _LAUNCH if "node" in kind else rate / _CARD_OVER_CORE
+    for kind, rate in NANOSECONDS.items()
+}
+"""Estimates, of which none is measured: each node is a launch, and its work is nearly free."""

@@ -41,7 +41,7 @@ class View:
         self.nodes = _needed_nodes(self.graph)
         """Those that an output depends on, each after its inputs."""
         self.dims = Dims(list(self.nodes), context.typical_shape)
-        self.costs = Costs(self.dims, work_of)
+        self.costs = Costs(self.dims, work_of, context.is_on_card)
         self.node_costs: dict[ir.Node, Cost] = {}
         self.may_refuse = functools.cache(lambda node: may_refuse(node, context))
         self.identity_of = functools.cache(identity_of)

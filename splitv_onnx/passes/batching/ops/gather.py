@@ -149,9 +149,11 @@ def _positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: in
     ways = [checked(apply("Add", term, apply("Mul", is_negative, each(rows))))]
     if program.opset >= _MOD_OPSET and not p.is_portable:
         ways.append(checked(apply("Mod", term, each(rows))))
-    if (rows == rows[0]).all() and rows[0] <= _MOST_LISTED_ROWS:
-        # Gather itself wraps and checks, on a list of the row numbers.
-        numbers = program.constant(np.arange(rows[0], dtype=dtype.numpy()).reshape(-1, *_column(p)))
+    if (rows == rows[0]).all() and rows[0] <= _MOST_LISTED_ROWS and total < 2**29:
+        # Gather itself wraps and checks, on a list of the row numbers. On a card it gives 0 in
+        # place of an error, so the list starts far up, and a 0 still ends outside the table.
+        listed = np.arange(rows[0], dtype=dtype.numpy()) + 2 * total
+        numbers = program.constant(listed.reshape(-1, *_column(p)))
         wrapped = program.op("Gather", [numbers, term], (*term.shape, *_column(p)), axis=0)
-        ways.append(apply("Add", program.reshape(wrapped, term.shape), each(starts)))
+        ways.append(apply("Add", program.reshape(wrapped, term.shape), each(starts - 2 * total)))
     return Pack(min(ways, key=lambda way: p.view.costs.of_program([way], [term]).prod()), order)

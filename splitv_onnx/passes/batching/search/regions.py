@@ -12,10 +12,12 @@ from typing import TypeVar
 
 import onnx_ir as ir
 
+from splitv_onnx.graph import joined
 from splitv_onnx.graph.internals import readers
 from splitv_onnx.passes.batching.lanes.steps import Group, Sink, Step
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops import read_step
+from splitv_onnx.passes.batching.ops.gather import stored_table
 from splitv_onnx.passes.batching.sinks import read_sinks
 
 T = TypeVar("T", bound=Hashable)
@@ -185,7 +187,18 @@ class _Search:
                 parts[None].append(step)
             elif isinstance(plain := read_step(step.value, self._view), Step):
                 parts[step.table, self._signature(plain)].append(plain)
-        yield from parts.values()
+        for part in parts.values():
+            yield from _in_reach(part)
+
+
+def _in_reach(steps: list[Step]) -> list[list[Step]]:
+    """Share the steps out, so that no joined table has more elements than a Gather can index."""
+    sizes = {step.table: stored_table(step.table).size for step in steps if step.table}
+    numbers = dict(zip(sizes, joined.shares(list(sizes.values())), strict=True))
+    shares: defaultdict[int, list[Step]] = defaultdict(list)
+    for step in steps:
+        shares[numbers[step.table] if step.table else 0].append(step)
+    return list(shares.values())
 
 
 def _first_sink(reader: Group | Sink) -> Group | Sink:

@@ -161,6 +161,8 @@ def _check_worth(
     check_fusions(split.data, split.outputs, context.opset(split.node))
     if context.variant == ALWAYS:
         return
+    if context.is_on_card:
+        raise Decline("on a card, each further layer is a further launch; try --measure")
     used = [size for size, piece in zip(sizes, split.outputs, strict=True) if not is_unused(piece)]
     if facts.dtype_of(split.data) != ir.DataType.FLOAT:
         raise Decline("it is known to pay only for float32; try --measure")
