@@ -137,6 +137,7 @@ class Editor:
         for _, graph in subgraphs(node):
             self._scopes[graph] = Scope(graph, scope.root, scope.place, scope.in_function, node)
             for inner in graph:
+                self._made[inner] = self._touched[inner] = None
                 self._adopt_subgraphs(inner, scope)
 
     def replace(self, old: Sequence[ir.Node], builder: Builder) -> None:

@@ -20,8 +20,8 @@ from splitv_onnx.passes.batching.lanes.stretches import FEWEST_STACKED
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.layers import Layers, has_kernels
 from splitv_onnx.passes.batching.ops.lookups import Lookups
-from splitv_onnx.passes.batching.program import nodes
-from splitv_onnx.passes.batching.search import wording
+from splitv_onnx.passes.batching.program import forks, nodes
+from splitv_onnx.passes.batching.search import few_rows, wording
 from splitv_onnx.passes.batching.search.graph_cost import cost_of
 from splitv_onnx.passes.batching.search.regions import Region, find_regions
 from splitv_onnx.passes.batching.search.trials import Chooser, Trial
@@ -44,6 +44,8 @@ def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
     ends = list(filter(sinks.may_be_sink, changed))
     if not ends or context.opset(ends[0]) < _OLDEST_OPSET:
         return
+    if forks.is_for_few_rows(context.scope(ends[0]).graph):
+        return
     survey = _Survey(View(ends[0], context, ops.work_of))
     for node in ends:
         if found := survey.plan_at(node):
@@ -65,7 +67,8 @@ class _Survey:
             for regions in (found, find_regions(view, lookups) if wants_plain else [])
         ]
         steps = sum(map(_count_steps, found))
-        self._slack: Cost = cost_of(view.nodes if steps else (), view) * _NOISE / max(steps, 1)
+        self._whole = cost_of(view.nodes if steps else (), view)
+        self._slack: Cost = self._whole * _NOISE / max(steps, 1)
         """What a model may lose for each step at one batch size, for a gain at another."""
 
     def _regions(self, anchor: ir.Node) -> list[Region]:
@@ -88,18 +91,28 @@ class _Survey:
         if any(self._inputs[node] != node.inputs for each in choosers for node in each.nodes):
             return None  # A neighbour was rewritten. The next turn will see this region anew.
         trials = [(chooser, trial) for chooser in choosers if (trial := _trial(chooser, view))]
+
+        def is_safe(trial: Trial) -> bool:
+            excused = {node for chooser in choosers for node in chooser.nodes}
+            return loses_no_check(view.context, trial.gone, trial.still_read, excused)
+
         # A variant overrides the costs, but only to save nodes, or the rule might never end.
         paying = [
-            _Batch(chooser.region, view, trial)
+            trial
             for chooser, trial in trials
+            if not trial.is_hungry and is_safe(trial)
             if (trial.nodes_saved > 0 if view.context.variant else trial.pays(chooser.slack))
-            if loses_no_check(view.context, trial.gone, trial.still_read, set(chooser.nodes))
         ]
-        if paying:
-            whole = paying[0].trial.old + 1
-            return max(paying, key=lambda b: float(((b.trial.old - b.trial.new) / whole).sum()))
+        best = max(
+            paying, key=lambda t: ((t.old - t.new) / (paying[0].old + 1)).sum(), default=None
+        )
+        tried = (trial for chooser in choosers for trial in chooser.tried)
+        if fork := few_rows.choose(tried, best, self._whole, view):
+            return _Fork(view, *fork)
+        if best:
+            return _Batch(view, best)
         reason = wording.why_not(regions[-1], view)
-        return Decline(reason) if reason else None
+        return Decline(reason) if reason and not forks.is_for_many_rows(view.graph) else None
 
 
 def _count_steps(region: Region) -> int:
@@ -133,20 +146,19 @@ def _trial(chooser: Chooser, view: View) -> Trial | None:
 
 @dataclasses.dataclass
 class _Batch(Plan):
-    region: Region
     view: View
     trial: Trial
 
     def __post_init__(self) -> None:
-        self._groups = [group for group in self.region.groups if group in self.trial.styles]
-        sink = self.region.sinks[0]
+        self._groups = [group for group in self.trial.region.groups if group in self.trial.styles]
+        sink = self.trial.region.sinks[0]
         lanes = (
             wording.describe(self._groups, self.view) or f"{len(sink.inputs):,} parts moved at once"
         )
         self._description = f"{lanes}, into '{node_label(sink.anchor)}'"
 
     def apply(self, editor: Editor) -> None:
-        anchor = self.region.sinks[0].anchor
+        anchor = self.trial.region.sinks[0].anchor
         old = [value.producer() for value in self.trial.results]
         b = editor.builder(anchor)
         nodes.write(b, self.trial.results)
@@ -170,6 +182,25 @@ class _Batch(Plan):
 
     def description(self) -> str:
         return self._description
+
+
+@dataclasses.dataclass
+class _Fork(_Batch):
+    measured: ir.Value
+    bound: int
+
+    def apply(self, editor: Editor) -> None:
+        ((result, term),), anchor = self.trial.results.items(), self.trial.region.sinks[0].anchor
+        # A split that others read too is made again inside, so that only they pay for it outside.
+        read = (value for node in self.trial.gone for value in node.inputs if value)
+        splits = {value.producer() for value in read if self.view.piece(value)}
+        old = sorted(filter(None, self.trial.gone | splits), key=self.view.position)
+        b = editor.builder(anchor)
+        forks.write(b, result, term, old, self.measured, self.bound)
+        editor.replace([anchor], b)
+
+    def description(self) -> str:
+        return f"{super().description()}, for small requests only"
 
 
 def _keeps_bits(step: Step) -> bool:

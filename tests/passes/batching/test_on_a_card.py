@@ -34,7 +34,7 @@ class Gather(OpRun):
 @pytest.mark.parametrize("rows", [[5] * 24, [3, 9, 4] * 8])
 def test_an_id_outside_its_table_gives_the_zeros_that_it_gave(rows, provider):
     source = lookups(rows)
-    model = sv.optimize(source, provider=provider)
+    model = sv.optimize(source, shapes={"x": (1, len(rows))}, provider=provider)
     assert ops(model)["Gather"] <= 2
     feeds = {"x": np.repeat(np.arange(-300, 300)[:, None], len(rows), 1)}
     found, wanted = (

@@ -11,6 +11,7 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import all_reads, is_op, sole_reader
 from splitv_onnx.passes.batching.cost.model import Cost, Costs, WorkOf
+from splitv_onnx.passes.batching.program.forks import is_for_many_rows
 from splitv_onnx.passes.batching.program.shapes import Dims, core, core_axes
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term
 from splitv_onnx.passes.patterns.weights import identity_of
@@ -40,7 +41,7 @@ class View:
         self.opset = context.opset(anchor)
         self.nodes = _needed_nodes(self.graph)
         """Those that an output depends on, each after its inputs."""
-        self.dims = Dims(list(self.nodes), context.typical_shape)
+        self.dims = Dims(list(self.nodes), context.typical_shape, is_for_many_rows(self.graph))
         self.costs = Costs(self.dims, work_of, context.is_on_card)
         self.node_costs: dict[ir.Node, Cost] = {}
         self.may_refuse = functools.cache(lambda node: may_refuse(node, context))

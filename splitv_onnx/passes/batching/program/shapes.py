@@ -13,6 +13,8 @@ from splitv_onnx.graph.walking import is_op
 
 _BATCHES = (1, 64, 1024)
 _OTHER_LENGTHS = (1, 16, 256)
+_OF_MANY_ROWS = (64, 256, 1024), (16, 64, 256)
+_HUGE_BATCH = 10_240
 
 
 __all__ = ["Dim", "Dims", "Shape", "core", "core_axes", "product", "static_size", "with_length"]
@@ -47,12 +49,17 @@ class Dims:
     """
 
     def __init__(
-        self, nodes: Sequence[ir.Node], typical_shape: Callable[[ir.Value], spec.Shape | None]
+        self,
+        nodes: Sequence[ir.Node],
+        typical_shape: Callable[[ir.Value], spec.Shape | None],
+        has_many_rows: bool = False,
     ) -> None:
         self._parents: dict[Unknown, Unknown] = {}
         self._shapes: dict[ir.Value, Shape | None] = {}
         self._lengths: dict[Unknown, tuple[int, ...]] = {}
-        self._typical_shape = typical_shape
+        self._typical_shape = (lambda _: None) if has_many_rows else typical_shape
+        self._batches, self._others = _OF_MANY_ROWS if has_many_rows else (_BATCHES, _OTHER_LENGTHS)
+        self._is_batch: dict[Unknown, bool] = {}
         for node in nodes:
             if is_op(node, "Concat"):
                 self._unite_beside_axis(node)
@@ -129,18 +136,29 @@ class Dims:
         return tuple(shape)
 
     def _note_length(self, unknown: Unknown, factor: int, value: ir.Value, axis: int) -> None:
+        self._is_batch.setdefault(unknown, not axis)
         typical = (self._typical_shape(value) or ())[axis : axis + 1]
         if typical and isinstance(typical[0], int):
             self._lengths[unknown] = (max(1, typical[0] // factor),)
         else:
-            self._lengths.setdefault(unknown, _OTHER_LENGTHS if axis else _BATCHES)
+            self._lengths.setdefault(unknown, self._others if axis else self._batches)
 
     def numbers(self, shape: Shape) -> list[tuple[int, ...]]:
         """Give the shape in a small, a middling and a large run. `--shape` makes them one."""
         return [tuple(self._number(dim, run) for dim in shape) for run in range(len(_BATCHES))]
 
+    def huge_size(self, shape: Shape) -> int:
+        """Count the elements at ten times the usual large batch, whatever `--shape` says."""
+        size = product(shape)
+        if isinstance(size, int):
+            return size
+        middling = (self._number(Product(1, (unknown,)), 1) for unknown in size.unknowns)
+        pairs = zip(size.unknowns, middling, strict=True)
+        lengths = [_HUGE_BATCH if self._is_batch.get(unknown) else n for unknown, n in pairs]
+        return size.factor * math.prod(lengths)
+
     def _number(self, dim: Dim, run: int) -> int:
         if isinstance(dim, int):
             return dim
-        tried = (self._lengths.get(unknown, _OTHER_LENGTHS) for unknown in dim.unknowns)
+        tried = (self._lengths.get(unknown, self._others) for unknown in dim.unknowns)
         return dim.factor * math.prod(lengths[run % len(lengths)] for lengths in tried)

@@ -1,6 +1,7 @@
 """Trying a region in several styles, and with some groups left out, for the cheapest program."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Style, Written
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.program.schedule import schedule
+from splitv_onnx.passes.batching.program.shapes import static_size
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term, Unwritable
 from splitv_onnx.passes.batching.search.graph_cost import cost_of
 from splitv_onnx.passes.batching.search.regions import Region, components
@@ -25,12 +27,16 @@ _LEAST_GAIN = 0.05
 """Of the time of the nodes that go. The costs are no more exact than that."""
 _STEPS_TO_TRY = 40_000
 _FEWEST_TRIALS = 5
+_HELD_AT_ONCE = _MOST_GROWTH = 3
+_SPARE_BYTES = 2**26
+"""About what a process with onnxruntime takes before its first run."""
 _PIECE_SHARE = 0.7
 """A split that keeps some pieces still copies the bytes of the others."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
+    region: Region
     styles: Styles
     results: dict[ir.Value, Term]
     sinks: list[Written]
@@ -40,11 +46,14 @@ class Trial:
     styled: set[Group]
     gone: set[ir.Node]
     still_read: set[ir.Value]
+    terms: list[Term]
+    is_hungry: bool
+    """Whether a huge batch would take several times the memory that it took."""
 
     def pays(self, slack: Cost) -> bool:
         """Lose no more than the slack in any run, and gain clearly, and more than that, in one."""
         shares = (self.old - self.new) / (self.old + 1)
-        return bool(
+        return not self.is_hungry and bool(
             (self.new <= self.old + slack).all() and shares.max() > max(_LEAST_GAIN, -shares.min())
         )
 
@@ -57,6 +66,7 @@ class Chooser:
         self._passive = _passive_nodes(owned, view)
         self.nodes = list(dict.fromkeys([*owned, *self._passive]))
         links = [(g, r) for g in region.groups for r in g.readers if isinstance(r, Group)]
+        self.tried: list[Trial] = []
         self.chains = components(region.groups, links)
 
     def cost_of(self, nodes: Sequence[ir.Node]) -> Cost:
@@ -69,7 +79,7 @@ class Chooser:
         whole = self.cost_of(self.nodes) + 1
 
         def score(trial: Trial | None) -> float:
-            if trial is None:
+            if trial is None or trial.is_hungry:
                 return np.inf
             change = (trial.new - trial.old) / whole
             return float(change.sum() + 10 * (change - self.slack / whole).clip(0).sum())
@@ -93,9 +103,10 @@ class Chooser:
 
     def _try(self, styles: Styles) -> Trial | None:
         try:
-            return self._trial(styles)
+            self.tried.append(self._trial(styles))
         except Unwritable:
             return None
+        return self.tried[-1]
 
     def _trial(self, styles: Styles) -> Trial:
         p = Packer(self._view, styles)
@@ -133,7 +144,39 @@ class Chooser:
         written = schedule(results.values())
         new = self._view.costs.of_schedule(written)
         count = sum(not isinstance(step, Term) or bool(step.inputs) for step in written)
-        return Trial(styles, results, sinks, old, new, len(gone) - count, p.styled, gone, used)
+        terms = [step for step in written if isinstance(step, Term)]
+        saved, is_hungry = len(gone) - count, self._is_hungry(terms)
+        return Trial(
+            self.region,
+            styles,
+            results,
+            sinks,
+            old,
+            new,
+            saved,
+            p.styled,
+            gone,
+            used,
+            terms,
+            is_hungry,
+        )
+
+    def _is_hungry(self, terms: list[Term]) -> bool:
+        """Lanes held their inner values one after the other, and a pack holds them all at once."""
+        if self._view.context.is_on_card:
+            return False
+        dims = self._view.dims
+        made = (t for t in terms if t.inputs and static_size(t.shape) is None)
+        largest = max((dims.huge_size(t.shape) * t.dtype.itemsize for t in made), default=0)
+        return _HELD_AT_ONCE * largest > _MOST_GROWTH * self._old_bytes + _SPARE_BYTES
+
+    @functools.cached_property
+    def _old_bytes(self) -> float:
+        """A sink's inputs and its result are all in memory at once."""
+        view = self._view
+        ends = {v for sink in self.region.sinks for v in (*sink.inputs, *sink.results)}
+        terms = (view.given(value) for value in ends if view.is_plain(value))
+        return sum(view.dims.huge_size(term.shape) * term.dtype.itemsize for term in terms)
 
 
 def _passive_nodes(owned: list[ir.Node], view: View) -> list[ir.Node]:
