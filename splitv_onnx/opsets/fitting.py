@@ -1,21 +1,20 @@
 """Checking that a moved node is valid at its new opset, and that onnxruntime can still run it."""
 
 import functools
-from collections import defaultdict
 from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.opsets import schemas
+from splitv_onnx.opsets import kernels, schemas
 from splitv_onnx.opsets.site import CannotMove
 
 _Types = tuple[str | None, ...]
 _TENSORS = {dtype: f"tensor({dtype.name.lower()})" for dtype in ir.DataType}
-_HALF = _TENSORS[ir.DataType.FLOAT16]
-_STILL_CURRENT = 1000
-"""A kernel whose range ends past this serves only the version that the range starts at."""
+_USUAL_TYPES = ("tensor(float)", "tensor(int64)", "seq(tensor(float))")
+
+_known_to_run: dict[tuple[str, int, _Types, _Types], bool] = {}
 
 
 def check(node: ir.Node, opset: int) -> None:
@@ -31,7 +30,12 @@ def check(node: ir.Node, opset: int) -> None:
 
 def runs(node: ir.Node, opset: int) -> bool:
     """Tell whether the installed onnxruntime has a CPU kernel, or a function, for the node."""
-    return node.op_type == "Constant" or _runs(node.op_type, opset, *_signature(node))
+    if node.op_type == "Constant":
+        return True
+    key = (node.op_type, opset, *_signature(node))  # Attributes choose no kernel.
+    if key not in _known_to_run:
+        _known_to_run[key] = _runs(node, opset)
+    return _known_to_run[key]
 
 
 def _signature(node: ir.Node) -> tuple[_Types, _Types]:
@@ -74,39 +78,41 @@ def _type_problem(op_type: str, opset: int, inputs: _Types, outputs: _Types) -> 
     return None
 
 
-@functools.cache
-def _kernels() -> dict[str, list[Any]]:
-    try:
-        from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
-    except ImportError:
-        return {}  # Rewriting works without onnxruntime.
-    kernels = defaultdict(list)
-    for kernel in get_all_opkernel_def():
-        if not kernel.domain and kernel.provider == "CPUExecutionProvider":
-            kernels[kernel.op_name].append(kernel)
-    return kernels
-
-
-@functools.lru_cache(maxsize=4096)
-def _runs(op_type: str, opset: int, inputs: _Types, outputs: _Types) -> bool:
-    schema = schemas.schema_of(op_type, opset)
-    if schema is None or not _kernels():
+def _runs(node: ir.Node, opset: int) -> bool:
+    schema = schemas.schema_of(node.op_type, opset)
+    if schema is None or not kernels.can_ask():
         return False
     if _has_current_function(schema, opset):
         return True
-    bound = _bound(schema, inputs, outputs)
+    if any(each.type == ir.AttributeType.GRAPH for each in node.attributes.values()):
+        return True  # Control flow takes every type, and its bodies cannot stand alone.
+    return kernels.has_kernel(
+        node.op_type,
+        # An opset too new for onnxruntime may still hold a version of the op that it knows.
+        range(opset, schema.since_version - 1, -1),
+        (ir.serde.serialize_attribute(a) for a in node.attributes.values() if not a.is_ref()),
+        _input_types(node, schema),
+        [
+            at < schema.min_output or bool(value.name or value.uses())
+            for at, value in enumerate(node.outputs)
+        ],
+    )
 
-    def serves(kernel: Any) -> bool:
-        first, last = kernel.version_range
-        takes = kernel.type_constraints
-        # onnxruntime runs float16 in a float kernel, between Casts.
-        return first <= schema.since_version <= (first if last > _STILL_CURRENT else last) and all(
-            name in allowed or (name == _HALF and "tensor(float)" in allowed)
-            for parameter, name in bound
-            for allowed in [takes.get(parameter.type_str, [name])]
-        )
 
-    return any(map(serves, _kernels().get(op_type, ())))
+def _input_types(node: ir.Node, schema: onnx.defs.OpSchema) -> list[str | None]:
+    """An input of unknown type gets the one that the schema ties it to, or else a likely one."""
+    inputs, outputs = _signature(node)
+    tied = {parameter.type_str: name for parameter, name in _bound(schema, inputs, outputs)}
+
+    def guess(position: int) -> str | None:
+        parameter = schema.inputs[min(position, len(schema.inputs) - 1)]
+        likely = (tied.get(parameter.type_str), *inputs, *_USUAL_TYPES)
+        return next(name for name in (*likely, *sorted(parameter.types)) if name in parameter.types)
+
+    return [
+        None if value is None or not schema.inputs else name or guess(position)
+        for position, (value, name) in enumerate(zip(node.inputs, inputs, strict=True))
+    ]
 
 
 def _has_current_function(schema: Any, opset: int) -> bool:
