@@ -1,12 +1,13 @@
 """One model that uses an op of onnxruntime-extensions and SplitV: upper-case words, then cut."""
 
+import splitv_onnx as sv  # Before onnxruntime, whose telemetry it turns off.
+
+# isort: split
 import numpy as np
 import onnx
 import onnxruntime
 import onnxruntime_extensions
 from onnx import helper
-
-import splitv_onnx as sv
 
 nodes = [
     helper.make_node("StringUpper", ["words"], ["upper"], domain="ai.onnx.contrib"),

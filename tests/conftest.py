@@ -1,10 +1,6 @@
-import os
-
 import pytest
 
 from splitv_onnx.cli import main
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime is imported later, and so sees it.
 
 
 @pytest.fixture
