@@ -9,6 +9,9 @@ import onnx
 from splitv_onnx.errors import UnavailableError
 from splitv_onnx.text import one_line
 
+GPU_WITH_LIBRARIES = "onnxruntime-gpu[cuda,cudnn]"
+GPU_RELEASES = "onnxruntime-gpu is for CUDA 12 up to 1.26, and for CUDA 13 from 1.27"
+
 _SURELY_LOADS = 21  # In onnxruntime 1.20, the oldest that we support.
 _SILENT = 4
 _PLAIN = "onnxruntime"
@@ -37,7 +40,8 @@ def onnxruntime() -> Any:
                 + _reinstall(names[-1])
             ) from error
         raise UnavailableError(
-            "onnxruntime is not installed; run `pip install onnxruntime` (or onnxruntime-gpu)"
+            "onnxruntime is not installed; run `pip install onnxruntime`, "
+            f"or for a card {_install(_BUILDS['CUDA'])}"
         ) from error
     return module
 
@@ -69,7 +73,13 @@ def provider_problem(provider: str) -> str | None:
 def _reinstall(wanted: str) -> str:
     """Removing just the other build would take the files that the two share with it."""
     present = " ".join(builds() or [_PLAIN])
-    return f"run `pip uninstall -y {present}`, and then `pip install {wanted}`"
+    return f"run `pip uninstall -y {present}`, and then {_install(wanted)}"
+
+
+def _install(build: str) -> str:
+    if build == _BUILDS["CUDA"]:
+        return f'`pip install "{GPU_WITH_LIBRARIES}"` ({GPU_RELEASES})'
+    return f"`pip install {build}`"
 
 
 def version() -> tuple[int, ...]:

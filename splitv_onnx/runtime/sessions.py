@@ -17,7 +17,7 @@ from splitv_onnx.files import protos, validation
 from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION
 from splitv_onnx.limits import MAX_NESTED_CALLS
 from splitv_onnx.repair import survey
-from splitv_onnx.runtime import installed, library
+from splitv_onnx.runtime import cuda, installed, library
 from splitv_onnx.targets.emitting import in_standard_ops
 from splitv_onnx.text import one_line
 
@@ -27,6 +27,7 @@ PROVIDERS = {"cpu": CPU, "cuda": CUDA}
 
 Provider = str | tuple[str, dict[str, Any]]
 
+_ON_A_CARD = (CUDA, "TensorrtExecutionProvider")
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _FIRST_WITH_DATA_FOLDER = (1, 22)
 
@@ -68,6 +69,8 @@ def open_session(
         _refuse_twins(proto)
     is_custom = holds_splitv(proto)
     _check_providers(names, needs_kernel=with_library and is_custom)
+    if any(name in _ON_A_CARD for name in names):
+        cuda.load_libraries()
     if with_library and library.find_library():
         _register(options)
     elif is_custom:
@@ -87,15 +90,21 @@ def open_session(
                 raise UsageError(
                     "a library is registered twice on sess_options; session registers ours itself"
                 ) from error
+            if CUDA in names and (failure := cuda.failure_to_start(error)):
+                raise _not_started(CUDA, f"{failure}; ") from error
             raise ModelError(f"onnxruntime cannot load the model: {one_line(error)}") from error
         weakref.finalize(opened, stack.pop_all().close)  # It may have mapped a temporary file.
     opened.disable_fallback()
     for name in set(names) - set(opened.get_providers()):
-        raise UnavailableError(
-            f"onnxruntime could not start {name}: a library that it needs is missing or of "
-            "another version (for CUDA: the driver, the CUDA runtime or cuDNN); its log names it"
-        )
+        raise _not_started(name)
     return opened
+
+
+def _not_started(provider: str, failure: str = "") -> UnavailableError:
+    problem = "a library that it needs is missing or of another version; its log names it"
+    if provider == CUDA:
+        problem = cuda.start_problem()
+    return UnavailableError(f"onnxruntime could not start {provider}: {failure}{problem}")
 
 
 def holds_splitv(model: onnx.ModelProto) -> bool:

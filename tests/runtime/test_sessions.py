@@ -1,4 +1,5 @@
 import concurrent.futures
+import re
 import subprocess
 import sys
 import threading
@@ -120,7 +121,8 @@ def gpu_build_listed(tmp_path, monkeypatch):
     metadata = "Metadata-Version: 2.1\nName: onnxruntime-gpu\nVersion: 1.20.0\n"
     (tmp_path / "onnxruntime_gpu-1.20.0.dist-info/METADATA").write_text(metadata)
     monkeypatch.syspath_prepend(tmp_path)
-    return "`pip uninstall -y onnxruntime onnxruntime-gpu`, and then `pip install onnxruntime-gpu`"
+    install = '`pip install "onnxruntime-gpu[cuda,cudnn]"`'
+    return f"`pip uninstall -y onnxruntime onnxruntime-gpu`, and then {install}"
 
 
 @pytest.mark.skipif(has_cuda, reason="this onnxruntime has the CUDA provider")
@@ -134,5 +136,5 @@ def test_two_builds_are_named_as_the_cause_of_a_missing_provider(cli, gpu_build_
 @pytest.mark.skipif(has_cuda, reason="the plain build is not installed")
 def test_the_empty_package_that_removing_one_build_leaves(gpu_build_listed, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", types.ModuleType("onnxruntime"))
-    with pytest.raises(sv.UnavailableError, match=gpu_build_listed):
+    with pytest.raises(sv.UnavailableError, match=re.escape(gpu_build_listed)):
         sv.session(OP.to_model(["n"]))
