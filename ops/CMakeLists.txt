@@ -50,11 +50,7 @@ add_library(splitv_engine STATIC
   split/layout.cc
   split/sizes.cc)
 target_include_directories(splitv_engine PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
-  # MSVC has no target regions, and mixing its SSE moves with AVX stalls some processors.
-  file(GLOB avx_sources */cpu/isa/avx*.cc)
-  set_source_files_properties(${avx_sources} PROPERTIES COMPILE_OPTIONS /arch:AVX2)
-elseif(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC on Windows spills AVX registers with aligned moves to a stack that it does not align.
   target_compile_options(splitv_engine PRIVATE -Wa,-muse-unaligned-vector-move)
 endif()
@@ -67,11 +63,12 @@ add_library(splitv_binding STATIC
   ort/inference.cc
   ort/node.cc
   ort/op.cc
+  ort/residence.cc
   ort/status.cc
   ort/tensor.cc
   split/elements.cc
   split/op.cc)
-target_link_libraries(splitv_binding PUBLIC splitv_engine)
+target_link_libraries(splitv_binding PUBLIC splitv_engine ${CMAKE_DL_LIBS})
 
 add_library(splitv_ops SHARED library.cc gather/cpu/op.cc matmul/cpu/op.cc split/cpu/op.cc)
 target_link_libraries(splitv_ops PRIVATE splitv_binding)

@@ -7,6 +7,7 @@
 #include "matmul/cpu/op.h"
 #include "ort/abi.h"
 #include "ort/op.h"
+#include "ort/residence.h"
 #include "ort/status.h"
 #include "simd/isa.h"
 #include "split/cpu/op.h"
@@ -46,6 +47,7 @@ SPLITV_EXPORT OrtStatus* SPLITV_ORT_CALL RegisterCustomOps(OrtSessionOptions* op
   }
   return ort::Guard(*api, [&] {
     splitv::simd::ChooseIsa();  // refuses a wrong SPLITV_ONNX_ISA before any model is read
+    ort::StayLoaded();
     static OrtCustomOpDomain* const domain = ort::MakeDomain(*base, *api, Ops());
     ort::Check(*api, api->AddCustomOpDomain(options, domain));
   });

@@ -18,7 +18,7 @@ Ort::Session Load(const Ort::Env& env, const std::filesystem::path& library,
                   const std::filesystem::path& model) {
   Ort::SessionOptions options;
   // Without this line the model still runs, on onnxruntime's own operators.
-  options.RegisterCustomOpsLibrary(library.c_str());
+  Ort::ThrowOnError(Ort::GetApi().RegisterCustomOpsLibrary_V2(options, library.c_str()));
   return {env, model.c_str(), options};
 }
 

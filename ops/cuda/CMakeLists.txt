@@ -54,10 +54,6 @@ target_link_libraries(splitv_cuda PUBLIC splitv_cuda_headers ${cudart_libraries}
 target_sources(splitv_ops PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/ops.cc")
 target_link_libraries(splitv_ops PRIVATE splitv_cuda)
 target_compile_definitions(splitv_ops PRIVATE SPLITV_WITH_CUDA)
-if(NOT WIN32)
-  # onnxruntime unloads the library with a session, while the device may still be running its code.
-  target_link_options(splitv_ops PRIVATE LINKER:-z,nodelete)
-endif()
 
 if(SPLITV_CUDA_DEVICE_TESTS OR SPLITV_CUDA_HOST_TESTS)
   add_subdirectory("${PROJECT_SOURCE_DIR}/../tests/cuda/native" tests)

@@ -2,7 +2,8 @@
 //
 // An instruction set is switched on for a region of a file, not by a flag for all of it: the
 // linker could otherwise keep an AVX-512 copy of an inline function that every path calls. So all
-// that the kernels share with other files is included before any region opens.
+// that the kernels share with other files is included before any region opens. MSVC has
+// no regions, and gets no /arch flag either: it takes any intrinsic without one.
 #pragma once
 
 #include <algorithm>

@@ -2,6 +2,8 @@
 
 import json
 import platform
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +45,24 @@ def test_outputs_keep_the_type_and_the_dimensions_off_the_axis(node):
     assert first[:2] == second[:2]
     # Equal names would let onnxruntime put one piece in a buffer sized for another.
     assert len({first[1], first[2], second[2], 10, -1}) == 5
+
+
+UNLOAD_AND_RUN = """
+import _ctypes, ctypes
+import numpy as np, splitv_onnx as sv
+
+session = sv.session(sv.SplitV([1, -1], 0, 2).to_model(("n",), "int32", target="custom"))
+handle = ctypes.CDLL(sv.get_library_path())._handle
+for holder in ("this script", "onnxruntime"):
+    _ctypes.dlclose(handle)
+print([piece.tolist() for piece in session.run(None, {"x": np.arange(3, dtype=np.int32)})])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="calls dlclose")
+def test_a_session_outlives_the_hosts_hold_on_the_library(library):
+    result = subprocess.run([sys.executable, "-c", UNLOAD_AND_RUN], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "[[0], [1, 2]]\n")
 
 
 def test_an_unknown_instruction_set_is_an_error(node, monkeypatch):
