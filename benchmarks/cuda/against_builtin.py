@@ -1,71 +1,78 @@
-"""Time SplitV against onnxruntime's own Split, both on the CUDA provider with bound buffers.
+"""Check and time each of our ops against the built-in ones that it replaces.
 
 python -m benchmarks.cuda.against_builtin
 """
 
 import argparse
-import statistics
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime as ort
+import onnx
 
 import splitv_onnx as sv
-from benchmarks.cuda.cases import Case, load_cases
+from benchmarks.cuda import subjects, trial
+from benchmarks.cuda.cases import load_cases
+from models.fields import Feeds
 
-PROVIDERS = {"cuda": "CUDAExecutionProvider", "cpu": "CPUExecutionProvider"}
-WARM_UP_CALLS = 3
-
-
-def bound_run(session: ort.InferenceSession, values: list[ort.OrtValue]) -> Callable[[], object]:
-    binding = session.io_binding()
-    binding.bind_ortvalue_input(session.get_inputs()[0].name, values[0])
-    for output, value in zip(session.get_outputs(), values[1:], strict=True):
-        binding.bind_ortvalue_output(output.name, value)
-    return lambda: session.run_with_iobinding(binding)
+_FRONTS = [
+    ("SplitGather", "lookups", subjects.LOOKUPS),
+    ("SplitGather", "bags", subjects.FIXED_BAGS),
+    ("SplitMatMul", "layers", subjects.LAYERS),
+]
 
 
-def median_times(case: Case, device: str, calls: int) -> tuple[float, float]:
-    """Give the seconds of Split and of SplitV, taking turns so that both meet the same machine."""
-    op = sv.SplitV(case.sizes, case.axis, len(case.sizes))
-    sessions = [
-        sv.session(op.to_model(case.shape, case.dtype, target), providers=[PROVIDERS[device]])
-        for target in ("standard", "custom")
-    ]
-    x = np.ones(case.shape, case.dtype)
-    values = [ort.OrtValue.ortvalue_from_numpy(a.copy(), device, 0) for a in [x, *op(x)]]
-    runs = [bound_run(session, values) for session in sessions]
-    seconds: list[list[float]] = [[], []]
-    for _ in range(WARM_UP_CALLS + calls):
-        for run, times in zip(runs, seconds, strict=True):
-            start = time.perf_counter()
-            run()
-            times.append(time.perf_counter() - start)
-    builtin, ours = (statistics.median(times[WARM_UP_CALLS:]) for times in seconds)
-    return builtin, ours
+class Pair(NamedTuple):
+    op: str
+    case: str
+    builtin: onnx.ModelProto
+    ours: onnx.ModelProto
+    feeds: Feeds
+    expected: list[Any]
+
+
+def fused_pairs() -> Iterator[Pair]:
+    for op, name, part in _FRONTS:
+        subject = subjects.front(part)
+        ours = subject.optimized("custom", 64)
+        if all(node.op_type != op for node in ours.graph.node):
+            raise sv.ModelError(f"optimize made no {op} of the {name}")
+        for batch in trial.BATCHES:
+            feeds = subject.feeds(batch)
+            expected = trial.on_the_cpu(subject.model, feeds)
+            yield Pair(op, f"{name}, batch {batch}", subject.model, ours, feeds, expected)
+
+
+def split_pairs(megabytes: int) -> Iterator[Pair]:
+    for original in load_cases().values():
+        for factor in sorted({1, max(1, (megabytes << 20) // original.bytes)}):
+            case = original.grown(factor)
+            op = sv.SplitV(case.sizes, case.axis, len(case.sizes))
+            builtin, ours = (op.to_model(case.shape, case.dtype, t) for t in ("standard", "custom"))
+            bits = np.random.default_rng(0).bytes(case.bytes)
+            x = np.frombuffer(bits, case.dtype).reshape(case.shape)
+            yield Pair("SplitV", f"{case.name} x{factor}", builtin, ours, {"x": x}, list(op(x)))
+
+
+def compare(options: argparse.Namespace) -> bool:
+    is_well = True
+    for pairs, tolerance in [(fused_pairs(), 1e-4), (split_pairs(options.megabytes), 0)]:
+        for pair in pairs:
+            builtin, ours = (
+                trial.attempt(options, model, pair.feeds, pair.expected, tolerance=tolerance)
+                for model in (pair.builtin, pair.ours)
+            )
+            print(pair.op, pair.case, *builtin, *ours, sep="\t", flush=True)
+            is_well &= ours.verdict == trial.RIGHT
+    return is_well
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=512, help="the size to grow each shape to")
-    parser.add_argument("--calls", type=int, default=101)
-    parser.add_argument("--device", choices=PROVIDERS, default="cuda", help="cpu tries this script")
-    args = parser.parse_args()
-    if args.calls < 1:
-        parser.error("--calls must be positive")
-    print("shape\tbytes\tsplit_us\tsplitv_us\tspeed_up")
-    for original in load_cases().values():
-        for factor in sorted({1, max(1, (args.megabytes << 20) // original.bytes)}):
-            case = original.grown(factor)
-            builtin, ours = median_times(case, args.device, args.calls)
-            figures = f"{builtin * 1e6:.1f}\t{ours * 1e6:.1f}\t{builtin / ours:.2f}"
-            print(case.name, case.bytes, figures, sep="\t", flush=True)
+    parser = trial.parser(__doc__)
+    parser.add_argument("--megabytes", type=int, default=128, help="the size to grow each split to")
+    options = parser.parse_args()
+    trial.report("op case builtin_us builtin ours_us ours", lambda: compare(options))
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except sv.SplitVError as error:
-        sys.exit(f"error: {error}")
+    main()

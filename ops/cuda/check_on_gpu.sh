@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds and runs everything that needs a card, given only nvcc and CMake: the device tests, graph
-# replay, compute-sanitizer and the benchmarks. Usage: ops/cuda/check_on_gpu.sh [BUILD_FOLDER]
+# replay, compute-sanitizer and the benchmarks, and with onnxruntime-gpu the ops and whole models.
+# It ends with BUILD_FOLDER/results.txt. Usage: ops/cuda/check_on_gpu.sh [BUILD_FOLDER]
 #
 # The steps that tell most come first. Each has its own process, log and time limit, so a fault or a
 # hang in one costs no other. SPLITV_STEP_SECONDS (120) limits a step, and SPLITV_TOTAL_SECONDS
@@ -28,7 +29,8 @@ mkdir -p "$build/logs" && build=$(cd "$build" && pwd) && cd "$root" || exit 1
 programs=$build/cuda/tests
 logs=$build/logs
 summary=$logs/summary.txt
-rm -f "$logs"/*.{out,err}
+results=$build/results.txt
+rm -f "$logs"/*.{out,err} "$results"
 : >"$summary"
 
 # timeout ends a step's children too, by a process group that the terminal's signals do not reach.
@@ -36,8 +38,23 @@ trap 'kill $! 2>/dev/null; exit 130' INT TERM
 
 record() { echo "$*" | tee -a "$summary"; }
 
+# Sections of tab-separated values, which benchmarks/cuda/tables.py reads.
+write_results() {
+  local log
+  echo "[machine]"
+  sed -n 's/^Device: //p' "$logs/device.err" 2>/dev/null
+  cat "$logs"/{driver,runtime}.out 2>/dev/null
+  echo "[steps]"
+  cat "$summary"
+  for log in "$logs"/{benchmark,against}-*.out; do
+    if [[ -s $log ]]; then echo "[$(basename "$log" .out)]" && cat "$log"; fi
+  done
+}
+
 finish() {
-  echo "== Summary; the logs are in $logs"
+  write_results >"$results"
+  timeout 10 "$python" -m benchmarks.cuda.tables "$results" 2>/dev/null || cat "$results"
+  echo "== Summary; the results are in $results, and the logs in $logs"
   cat "$summary"
   if grep -q '^FAILED' "$summary"; then exit 1; fi
   echo "Everything that ran has passed."
@@ -74,6 +91,18 @@ step() {
   return 1
 }
 
+# probe NAME CODE: tells whether Python runs the code, in the time that is left. If not, sets $why.
+probe() {
+  local left=$((total_seconds - SECONDS))
+  why="SPLITV_TOTAL_SECONDS is used up"
+  ((left > 0)) || return 1
+  timeout --kill-after 5 $((left < 60 ? left : 60)) "$python" -c "$2" >"$logs/$1.out" 2>"$logs/$1.err" &
+  wait $! 2>/dev/null && return 0
+  why=$(tail -n 1 "$logs/$1.err")
+  why="$python says ${why:-nothing in time}"
+  return 1
+}
+
 # For this machine's cards alone, unless nvidia-smi or nvcc does not know them.
 configure() {
   local command=(cmake -S ops -B "$build" -DSPLITV_ONNX_CUDA=on -DSPLITV_CUDA_DEVICE_TESTS=ON)
@@ -81,15 +110,15 @@ configure() {
   cards=$(timeout 20 nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
     sed -n 's/^\([0-9]*\)\.\([0-9]\)$/\1\2/p' | paste -sd ';')
   if [[ -z ${CUDAARCHS:-} && -n $cards ]] &&
-    "${command[@]}" "-DCMAKE_CUDA_ARCHITECTURES=$cards" >"$logs/configure.out" 2>&1; then
+    timeout "$step_seconds" "${command[@]}" "-DCMAKE_CUDA_ARCHITECTURES=$cards" >"$logs/configure.out" 2>&1; then
     record "passed  configure, for $cards"
   else
     step configure "${command[@]}" "-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-}"
   fi
 }
 
-timeout 20 nvidia-smi --query-gpu=name,driver_version,memory.free --format=csv,noheader 2>/dev/null |
-  tee -a "$summary"
+timeout 20 nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null |
+  sed -n '1s/^/driver /p' >"$logs/driver.out"
 if ! configure || ! step_seconds=$total_seconds step build \
   cmake --build "$build" --parallel "$jobs" --target device_tests benchmark ||
   ! step device "$programs/device_tests" device; then
@@ -113,22 +142,45 @@ sanitize() {
   fi
 }
 
+# This checkout's package and library, so nothing of ours has to be installed.
+check_through_python() {
+  local models model
+  export SPLITV_ONNX_LIBRARY=$build/libsplitv_ops.so
+  if ! probe runtime 'import splitv_onnx, onnxruntime as ort
+assert "CUDAExecutionProvider" in ort.get_available_providers(), "no onnxruntime-gpu"
+print("onnxruntime-gpu", ort.__version__)' ||
+    ! probe models 'from benchmarks.cuda.subjects import MODELS; print(*MODELS)'; then
+    record "SKIPPED the Python path: $why"
+    return
+  fi
+  step library cmake --build "$build" --parallel "$jobs" --target splitv_ops || return
+  step against-builtin "$python" -m benchmarks.cuda.against_builtin
+  read -ra models <"$logs/models.out"
+  for model in "${models[@]}"; do
+    step "against-source-$model" "$python" -m benchmarks.cuda.against_source "$model"
+  done
+  if probe has-pytest 'import pytest'; then
+    step pytest "$python" -m pytest -q -p no:cacheprovider -m cuda tests/cuda
+  else
+    record "SKIPPED pytest: $why"
+  fi
+}
+
 for op in "${ops[@]}"; do sanitize memcheck "$op-variants" "$op-graph"; done
-for kind in fused split; do
-  step "benchmark-$kind" "$programs/benchmark" "$kind" && cat "$logs/benchmark-$kind.out"
-done
+for kind in fused split; do step "benchmark-$kind" "$programs/benchmark" "$kind"; done
 for op in "${ops[@]}"; do step "$op-large" "$programs/device_tests" "$op-large"; done
-for op in "${ops[@]}"; do sanitize initcheck "$op-variants"; done
-# Only SplitV has shared memory and a barrier.
-for tool in racecheck synccheck; do sanitize "$tool" split-variants; done
+check_through_python
 
 if ! grep -q '^passed  benchmark-split' "$summary"; then
   record "SKIPPED against-torch: it needs benchmark-split"
-elif timeout 60 "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
-  step against-torch "$python" -m benchmarks.cuda.against_torch <"$logs/benchmark-split.out" &&
-    cat "$logs/against-torch.out"
+elif probe torch 'import torch; assert torch.cuda.is_available(), "torch sees no card"'; then
+  step against-torch "$python" -m benchmarks.cuda.against_torch <"$logs/benchmark-split.out"
 else
-  record "SKIPPED against-torch: $python has no torch that sees a card"
+  record "SKIPPED against-torch: $why"
 fi
+
+for op in "${ops[@]}"; do sanitize initcheck "$op-variants"; done
+# Only SplitV has shared memory and a barrier.
+for tool in racecheck synccheck; do sanitize "$tool" split-variants; done
 for op in "${ops[@]}"; do sanitize memcheck "$op-random"; done
 finish

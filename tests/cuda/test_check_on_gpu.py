@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,11 @@ TOOLS = {
     "tools/nvidia-smi": "echo 9.0",
     "tools/cmake": 'echo "$@" >>"$BUILD/cmake"; touch "$BUILD/CMakeCache.txt"',
     "tools/compute-sanitizer": 'shift 4; exec "$@"',
-    "tools/python3": "exit 1",
+    "tools/python3": """case $* in
+        *tables*) exit 1 ;;
+        *MODELS*) echo deepfm bags ;;
+        -m*) echo "figures of $* with $SPLITV_ONNX_LIBRARY" ;;
+        esac""",
     "a build/cuda/tests/device_tests": 'echo "$@" | tr " " "\\n" >>"$BUILD/tests"',
     "a build/cuda/tests/benchmark": 'echo "figures of $1"',
 }
@@ -39,7 +44,7 @@ def check(tmp_path):
         assert not result.stderr
         summary = (tmp_path / "a build/logs/summary.txt").read_text().splitlines()
         others = [line for line in summary if line.startswith(("FAILED", "SKIPPED"))]
-        return result.returncode, result.stdout, [line for line in others if "torch" not in line]
+        return result.returncode, result.stdout, others
 
     return run
 
@@ -53,6 +58,41 @@ def test_it_builds_for_the_card_and_runs_every_device_test(check, tmp_path, prog
     usage = subprocess.run([programs / "device_tests_emulated"], capture_output=True, text=True)
     every_test = usage.stderr.partition("of the tests")[2].split()
     assert set((tmp_path / "a build/tests").read_text().split()) == set(every_test)
+
+
+def test_the_python_path_follows_and_all_figures_end_in_one_file(check, tmp_path):
+    check()
+    results = (tmp_path / "a build/results.txt").read_text()
+    steps = re.findall(r"^passed  ([\w-]+)", results, re.MULTILINE)
+    python = [
+        "library",
+        "against-builtin",
+        "against-source-deepfm",
+        "against-source-bags",
+        "pytest",
+    ]
+    assert steps[steps.index("matmul-large") + 1 :][:6] == [*python, "against-torch"]
+    library = tmp_path / "a build/libsplitv_ops.so"
+    figures = f"figures of -m benchmarks.cuda.against_source bags with {library}"
+    assert f"[against-source-bags]\n{figures}\n" in results
+    assert "[benchmark-split]\nfigures of split\n" in results
+
+
+def test_what_python_lacks_is_skipped_with_its_words(check):
+    status, _, others = check({"python3": "echo 'No module named it' >&2; exit 1"})
+    assert status == 0
+    assert others == [
+        f"SKIPPED {step}: python3 says No module named it"
+        for step in ("the Python path", "against-torch")
+    ]
+
+
+def test_the_probe_for_pytorch_counts_against_the_whole_limit(check):
+    start = time.monotonic()
+    hang = "case $* in *'import torch'*) exec sleep 60; esac"
+    _, _, others = check({"python3": hang}, SPLITV_TOTAL_SECONDS="4")
+    assert time.monotonic() - start < 40
+    assert any(line.startswith("SKIPPED against-torch") for line in others)
 
 
 @pytest.mark.parametrize(
