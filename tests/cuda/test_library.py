@@ -69,8 +69,9 @@ def test_asking_for_the_problem_looks_for_the_driver(build, run_model):
     assert re.search("no NVIDIA driver was found|no CUDA device is visible", output)
 
 
-def test_a_failed_launch_becomes_a_status(programs, run_model):
-    output, _ = run_model(programs / "libbinding_splitv_cuda.so", "AzureExecutionProvider")
+def test_a_failed_launch_becomes_a_status(build, stand_ins, run_model):
+    """The provider starts on the stand-ins, but the real runtime in our library finds no driver."""
+    output, _ = run_model(build / "libsplitv_ops.so", "CUDAExecutionProvider")
     assert re.search(
         r"FAIL .* the launch of SplitV's CUDA kernel failed with cudaError\w+: ", output
     )

@@ -48,11 +48,16 @@ foreach(pipe split_pipe fused_pipe)
   target_link_libraries(${pipe} PRIVATE harness sanitized splitv_engine)
 endforeach()
 
-add_library(binding OBJECT without_provider.cc "${PROJECT_SOURCE_DIR}/cuda/ops.cc")
-target_link_libraries(binding PUBLIC splitv_cuda_headers splitv_binding)
-target_compile_options(binding PRIVATE -O0)
-foreach(device emulated splitv_cuda)
-  add_library(binding_${device} MODULE)
-  target_link_libraries(binding_${device} PRIVATE binding ${device})
-  target_link_options(binding_${device} PRIVATE LINKER:-z,nodelete,-z,defs)
-endforeach()
+# The kernel library as it is installed, but for the emulated grid in place of kernels.cu.
+get_target_property(library_sources splitv_ops SOURCES)
+list(TRANSFORM library_sources PREPEND "${PROJECT_SOURCE_DIR}/" REGEX "^[^/]")
+add_library(splitv_ops_emulated MODULE ${library_sources})
+target_compile_definitions(splitv_ops_emulated PRIVATE SPLITV_WITH_CUDA)
+target_link_libraries(splitv_ops_emulated PRIVATE splitv_binding emulated)
+target_link_options(splitv_ops_emulated PRIVATE
+  "LINKER:-z,defs,--version-script=${PROJECT_SOURCE_DIR}/exports.map")
+
+# tests/cuda/stand_ins.py makes a libcudart of this, for onnxruntime's CUDA provider.
+add_library(provider_runtime STATIC emulated_runtime.cc provider_runtime.cc)
+target_link_libraries(provider_runtime PRIVATE splitv_cuda_headers)
+set_target_properties(provider_runtime PROPERTIES CXX_VISIBILITY_PRESET default)

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
@@ -11,19 +12,10 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "emulated_stream.h"
 
-struct CUgraph_st {
-  std::vector<std::function<void()>> nodes;
-};
-
 struct CUgraphExec_st : CUgraph_st {};
-
-struct CUstream_st {
-  cudaGraph_t capture = nullptr;
-};
 
 struct CUevent_st {
   std::chrono::steady_clock::time_point time;
@@ -85,6 +77,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   *properties = {};
   const std::string_view name = "host emulation, not a GPU";
   name.copy(properties->name, name.size());
+  // onnxruntime sizes its own launches by these, and divides by some.
+  properties->major = 9;
+  properties->warpSize = 32;
+  properties->multiProcessorCount = 1;
+  properties->maxThreadsPerBlock = properties->maxThreadsPerMultiProcessor = 1024;
+  properties->sharedMemPerBlock = std::size_t{48} * 1024;
+  std::fill_n(properties->maxThreadsDim, 3, 1024);
+  std::fill_n(properties->maxGridSize, 3, 65535);
   return cudaSuccess;
 }
 
@@ -116,7 +116,8 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return stream->capture == nullptr ? cudaSuccess : cudaErrorStreamCaptureUnsupported;
+  const bool is_capturing = stream != nullptr && stream->capture != nullptr;
+  return is_capturing ? cudaErrorStreamCaptureUnsupported : cudaSuccess;
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {

@@ -4,6 +4,15 @@
 #include <cuda_runtime_api.h>
 
 #include <functional>
+#include <vector>
+
+struct CUgraph_st {
+  std::vector<std::function<void()>> nodes;
+};
+
+struct CUstream_st {
+  cudaGraph_t capture = nullptr;
+};
 
 namespace splitv::cuda::emulated {
 
