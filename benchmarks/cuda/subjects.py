@@ -95,7 +95,15 @@ def _bags(inputs: str, bag: str, feeds: Callable[[Any, int], Feeds]) -> Part:
     )
 
 
-_BAGS = _bags(f"int64[{COUNT}, count] ids, int64[{COUNT}, batch] offsets", _BAG, fields.ragged_bags)
+def _filled_bags(vocabularies: Any, batch: int) -> Feeds:
+    """On CUDA, the source's ReduceSum refuses an empty bag."""
+    feeds = fields.ragged_bags(vocabularies, batch)
+    feeds["offsets"] = feeds["offsets"] * (fields.BAG_LENGTH - 1) // fields.BAG_LENGTH
+    feeds["offsets"] += np.arange(batch)
+    return feeds
+
+
+_BAGS = _bags(f"int64[{COUNT}, count] ids, int64[{COUNT}, batch] offsets", _BAG, _filled_bags)
 FIXED_BAGS = _bags(f"int64[{COUNT}, batch, {fields.BAG_LENGTH}] ids", _FIXED_BAG, fields.fixed_bags)
 
 

@@ -15,7 +15,7 @@ from models.fields import Feeds
 from splitv_onnx.runtime import installed, sessions
 
 BATCHES = (1, 64, 1024)
-RIGHT, WRONG, NO_CAPTURE = "right", "wrong", "no capture"
+RIGHT, WRONG, FAILS, NO_CAPTURE = "right", "wrong", "fails", "no capture"
 
 _RUNS_TO_CAPTURE = 3
 _FEWEST_CALLS = 3
@@ -40,7 +40,7 @@ def report(columns: str, rows: Callable[[], bool]) -> None:
         is_well = rows()
     except sv.SplitVError as error:
         sys.exit(f"error: {error}")
-    sys.exit(0 if is_well else "error: a model of ours answered wrongly, or could not be captured")
+    sys.exit(0 if is_well else "error: a model of ours is wrong, fails or is not captured")
 
 
 def on_the_cpu(model: onnx.ModelProto, feeds: Feeds) -> list[Any]:
@@ -48,7 +48,7 @@ def on_the_cpu(model: onnx.ModelProto, feeds: Feeds) -> list[Any]:
 
 
 class Bound:
-    """A session whose inputs and outputs stay on the device. Its first runs are on zeros."""
+    """A session whose inputs and outputs stay on the device."""
 
     def __init__(
         self, device: str, model: onnx.ModelProto, feeds: Feeds, like: Sequence[Any], graph: bool
@@ -58,14 +58,18 @@ class Bound:
         provider = (sessions.CUDA, settings) if device == "cuda" else sessions.CPU
         self._session = sv.session(model, [provider], sess_options=installed.quiet_options())
         self._binding = self._session.io_binding()
-        self.inputs = {name: _zeros_like(array, device) for name, array in feeds.items()}
+        self._inputs = {name: _zeros_like(array, device) for name, array in feeds.items()}
         self.outputs = [_zeros_like(array, device) for array in like]
-        for name, value in self.inputs.items():
+        for name, value in self._inputs.items():
             self._binding.bind_ortvalue_input(name, value)
         for output, value in zip(self._session.get_outputs(), self.outputs, strict=True):
             self._binding.bind_ortvalue_output(output.name, value)
-        for _ in range(_RUNS_TO_CAPTURE if graph else 1):
+        # A graph is captured on zeros, so one that kept its first inputs answers wrongly.
+        for _ in range(_RUNS_TO_CAPTURE if graph else 0):
             self.run()
+        for name, value in self._inputs.items():
+            value.update_inplace(np.ascontiguousarray(feeds[name]))
+        self.run()
 
     def run(self) -> None:
         self._session.run_with_iobinding(self._binding)
@@ -96,12 +100,15 @@ def attempt(
     tolerance: float = 1e-4,
 ) -> Outcome:
     given = model, feeds, expected
-    bound = captured(*given) if graph else Bound(options.device, *given, graph=False)
+    try:
+        bound = captured(*given) if graph else Bound(options.device, *given, graph=False)
+    except (RuntimeError, sv.ModelError) as error:
+        if isinstance(error, sv.UnavailableError):
+            raise
+        print(error, file=sys.stderr)
+        return Outcome("", FAILS)
     if bound is None:
         return Outcome("", NO_CAPTURE)
-    # The real inputs come after the capture, so a graph that kept the first ones is wrong.
-    for name, value in bound.inputs.items():
-        value.update_inplace(np.ascontiguousarray(feeds[name]))
     seconds = _median_seconds(bound.run, options.seconds)
     is_right = all(
         _agree(value.numpy(), wanted, tolerance)
