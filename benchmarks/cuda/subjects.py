@@ -3,7 +3,6 @@
 They are made here, from text, since a machine with a card may have neither PyTorch nor a network.
 """
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -114,9 +113,7 @@ class Subject:
 
     def optimized(self, target: str, batch: int) -> onnx.ModelProto:
         shapes = {name: array.shape for name, array in self.feeds(batch).items()}
-        can_plan = "provider" in inspect.signature(sv.optimize).parameters
-        plan: dict[str, Any] = {"provider": "cuda"} if can_plan else {}
-        return sv.optimize(self.model, target, shapes=shapes, **plan)
+        return sv.optimize(self.model, target, shapes=shapes, provider="cuda")
 
 
 def _subject(part: Part, nodes: str, weights: Mapping[str, tuple[int, ...]], width: int) -> Subject:
