@@ -3,30 +3,28 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from splitv_onnx import files
+from splitv_onnx.checking.apart.session import Session
 from splitv_onnx.checking.inputs.feeds import FeedMaker
 from splitv_onnx.checking.inputs.given import Shapes
 from splitv_onnx.checking.pieces import Pieces
 from splitv_onnx.errors import ModelError
 from splitv_onnx.files import protos, validation
 from splitv_onnx.graph import ir_versions
-from splitv_onnx.graph.facts import shape_of, stored_tensor
+from splitv_onnx.graph.facts import shape_of
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import all_nodes, user_functions, varying_values
 from splitv_onnx.limits import MAX_VERIFIED_NESTED_CALLS
 from splitv_onnx.repair import survey
-from splitv_onnx.runtime import installed, sessions
 from splitv_onnx.runtime.running import Feeds
-from splitv_onnx.splits.record import Fault, Spelling
+from splitv_onnx.splits.record import Fault
 
 RUNS_AS_WRITTEN = {survey.TWINS, "missing-function", "run-time-rest", "stale-shape"}
 """Faults with which a model still runs, at least on some inputs."""
-_KNOWN_TO_CHECK_SIZES = (1, 32)
 
 
 class AnalysedModel:
@@ -89,22 +87,13 @@ class AnalysedModel:
             return str(error)
         return None
 
-    @functools.cached_property
-    def may_crash_when_short(self) -> bool:
-        """Older onnxruntimes crash on a Split whose computed sizes come out negative."""
-        splits = (split.node for split, _ in self.found if split.spelling is Spelling.SPLIT)
-        sizes = (value for node in splits for value in node.inputs[1:] if value is not None)
-        is_computed = any(stored_tensor(value) is None for value in sizes)
-        return is_computed and installed.version() < _KNOWN_TO_CHECK_SIZES
-
-    def exact_session(self, with_library: bool) -> Any:
+    def exact_session(self, with_library: bool) -> Session:
         """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""
         if self.is_random or self.fan_out:
             return self.edited_session(lambda proto: None, with_library)
-        options = installed.plain_options()
-        return sessions.open_session(self.source, None, options, with_library=with_library)
+        return Session(self.source, with_library=with_library)
 
-    def watched_session(self) -> Any:
+    def watched_session(self) -> Session:
         """Open it with the further outputs that `pieces` reads, if it needs any."""
         if self.pieces.any_watched:
             return self.edited_session(self.pieces.watch)
@@ -112,7 +101,7 @@ class AnalysedModel:
 
     def edited_session(
         self, edit: Callable[[onnx.ModelProto], None], with_library: bool = True
-    ) -> Any:
+    ) -> Session:
         if self.fan_out:
             raise ModelError(self.fan_out)
         proto = files.as_proto(self.source)
@@ -120,8 +109,7 @@ class AnalysedModel:
         if self.is_random:
             _seed(proto)
         edit(proto)
-        options = installed.plain_options()
-        return sessions.open_session(proto, None, options, with_library=with_library, is_own=True)
+        return Session(proto, with_library=with_library, is_own=True)
 
 
 def _draws(op_type: str, inputs: int) -> bool:

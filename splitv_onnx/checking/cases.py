@@ -12,6 +12,7 @@ import numpy as np
 from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.compare.outputs import arrays_in, holds_floats
 from splitv_onnx.checking.inputs import values
+from splitv_onnx.checking.inputs.axes import shape_of
 from splitv_onnx.checking.inputs.effort import BUDGET, Effort
 from splitv_onnx.checking.inputs.tracing import InputShapes
 from splitv_onnx.checking.inputs.values import Style
@@ -42,10 +43,6 @@ class Cases:
         if chosen.maker.makes_any:
             self._add_values()
             self._look_further()
-        # The first is the user's own, or the best that there is.
-        least = min(trial.shortfall for trial in self.trials)
-        for trial in self.trials[1:]:
-            trial.may_fail |= trial.shortfall > max(least, 0) and trial.shapes != first.shapes
 
     def blind_spots(self) -> dict[str, str]:
         """Name the outputs that showed nothing in any trial, each with how it looked."""
@@ -59,7 +56,7 @@ class Cases:
             return
         self.lacks_second_shape = True
         if free is not self._chosen:
-            shapes = lengths.of_arrays({n: np.shape(a) for n, a in _tensors(base)})
+            shapes = lengths.of_arrays({name: shape_of(fed) for name, fed in base.feeds.items()})
             base = dataclasses.replace(base, shapes=shapes)
             if base.shortfall and (longer := lengthened(free, base)) is not base:
                 self.trials.append(base := longer)
@@ -67,11 +64,9 @@ class Cases:
         far = (shapes for shapes in ladder if shapes != base.shapes)
         others = self._running(itertools.chain(near, far), base)
         self.trials += itertools.islice((t for t in others if t.shortfall <= base.shortfall), 1)
-        ones = () if self._source.may_crash_when_short else lengths.with_ones(base.shapes)
-        for trial in self._running(ones, base):
-            trial.may_fail = self._source.pieces.has_unwatched
+        for trial in self._running(lengths.with_ones(base.shapes), base):
             self.trials.append(trial)
-            if not trial.shortfall and _work(free.maker.effort, base) > BUDGET:
+            if not trial.shortfall and work_of(free.maker.effort, base) > BUDGET:
                 break
         self.lacks_second_shape = len({describe(trial.feeds) for trial in self.trials}) < 2
 
@@ -84,7 +79,7 @@ class Cases:
         trials, base, maker = self._chosen, self.trials[0], self._chosen.maker
         if flipped := maker.with_flags_flipped(base.feeds):
             self._add(trials.on(base.shapes, base.style, flipped))
-        needed, effort, work = maker.turns(base.shapes), maker.effort, _work(maker.effort, base)
+        needed, effort, work = maker.turns(base.shapes), maker.effort, work_of(maker.effort, base)
         size = sum(array.nbytes for array in arrays_in(base.outputs))
         room = min(BUDGET / max(work, 1), _MOST_OUTPUT_BYTES / max(size, 1))  # In first runs.
         wanted = min(max(needed, _BATCHES), int(room / len(values.SPREADS)))
@@ -159,12 +154,7 @@ def look_of(outputs: Sequence[Any]) -> str | None:
     return NO_NUMBERS if not seen else UNMOVED if sum(a.size for a in arrays) > 1 else None
 
 
-def _work(effort: Effort, trial: Trial) -> float:
+def work_of(effort: Effort, trial: Trial) -> float:
     """Count the outputs too, for models that make much of little, as one that speaks does."""
     sides = (sum(array.size for array in arrays_in(side)) for side in (trial.feeds, trial.outputs))
     return effort.an_element * max(sides)
-
-
-def _tensors(trial: Trial) -> Iterator[tuple[str, Any]]:
-    for name, fed in trial.feeds.items():
-        yield name, fed[0] if isinstance(fed, list) and fed else fed

@@ -1,32 +1,38 @@
-"""What a source gives on the chosen inputs, and whether a result gives the same."""
+"""What a source does with the chosen requests, and whether a result does the same."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
 
-from splitv_onnx.checking import cases
+from splitv_onnx.checking import cases, excuses
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.checking.compare.outputs import (
-    arrays_in,
-    difference,
-    holds_floats,
-    is_mostly_unlike,
-    typical_size,
-)
-from splitv_onnx.checking.compare.rounding import Rounding
-from splitv_onnx.checking.compare.tolerance import WIDEST, Tolerance, for_type
+from splitv_onnx.checking.apart.session import Outcome, Session, is_crash
+from splitv_onnx.checking.branches.search import Branches
+from splitv_onnx.checking.compare.outputs import outline
+from splitv_onnx.checking.compare.tolerance import Tolerance
+from splitv_onnx.checking.inputs import oddities
+from splitv_onnx.checking.inputs.axes import Axes
 from splitv_onnx.checking.inputs.given import Shapes
+from splitv_onnx.checking.inputs.oddities import Request
+from splitv_onnx.checking.matching import Matcher, Outputs
 from splitv_onnx.checking.pieces import is_watcher
-from splitv_onnx.checking.trials import Trial, Trials
+from splitv_onnx.checking.requests import Requests
+from splitv_onnx.checking.trials import Trials
+from splitv_onnx.checking.verdict import Findings
 from splitv_onnx.errors import ModelError, VerificationError
 from splitv_onnx.runtime import running
 from splitv_onnx.runtime.running import Feeds
-from splitv_onnx.text import counted, one_line, some_of
+from splitv_onnx.text import one_line
 
-_NUDGED_RUNS, _MOST_NUDGED_BYTES = 24, 2**29
-_SHAPES_SHOWN = 2
-_CHAOTIC = "decided by rounding"
-_GIVE_INPUTS = "give real inputs with --input, or inputs= from Python"
+_RESULTS_LEEWAY = 3
+"""Times the memory and the time that the source may take for an odd request."""
+_MOST_REWRITTEN_NODES = 20_000
+"""onnxruntime's rewrites take minutes on graphs far larger."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Objection:
+    words: str
+    is_excused: bool
 
 
 class Expectation:
@@ -38,139 +44,203 @@ class Expectation:
         result: AnalysedModel,
         inputs: Feeds | None,
         shapes: Shapes | None,
+        tolerance: Tolerance,
     ) -> None:
-        self._source = source
+        self._source, self._result = source, result
+        self._for_source, self._for_result = excuses.Excuses(source), excuses.Excuses(result)
         session = source.watched_session()
         self._interface = _interface(session)
         try:
-            self._cases = self._choose(session, inputs, shapes)
+            self._choose(session, inputs, shapes)
         except ModelError:
             # The result's splits may state a length that the source only implies.
             if not result.found:
                 raise
-            self._cases = self._choose(session, inputs, shapes, result)
-        if result.may_crash_when_short:
-            self._cases.trials = [trial for trial in self._cases.trials if not trial.may_fail]
+            self._choose(session, inputs, shapes, result)
+        trials = self._cases.trials
+        self._requests = Requests(source, self._free, trials, bool(inputs or shapes))
+        self._detours: list[Feeds] = []
+        self._refused_detours: list[tuple[Request, Outcome]] = []
+        unentered = self._enter_branches()
         if source.is_random:  # Failed attempts have used up draws.
             session = source.exact_session(with_library=True)
-            for trial in self._cases.trials:
+            for trial in trials:
                 trial.outputs = running.run(session, trial.feeds)
-        self._blind_spots = self._cases.blind_spots()
-        self._typical = functools.cache(self._find_typical)
-        self._margin = 0.0
-        self._unsteady: set[str] = set()
-        self._refused: dict[str, None] = {}
+        self._matcher = Matcher(source, trials, tolerance)
+        self.findings = Findings(source, self._cases, self._matcher, unentered)
 
-    def check(self, session: Any, way: str, tolerance: Tolerance) -> None:
-        """Raise VerificationError on a difference, and ModelError if the session fails."""
+    def check(self, way: str, with_library: bool) -> None:
+        """Raise VerificationError on a difference, and ModelError if the result does not load."""
+        session = self._result.exact_session(with_library)
         pairs = zip(("inputs", "outputs"), self._interface, _interface(session), strict=True)
         for what, old, new in pairs:
             if old != new:
                 raise VerificationError(
                     f"the {what} differ: {one_line(old)} became {one_line(new)}"
                 )
-        for trial in self._cases.trials:
-            try:
-                outputs = running.run(session, trial.feeds)
-            except ModelError:
-                if not trial.may_fail:
-                    raise
-                self._refused[running.describe(trial.feeds)] = None
-                continue
-            nudged = functools.cache(functools.partial(self._nudged_runs, trial))
-            for name, actual in outputs.items():
-                if problem := self._difference(trial, name, actual, tolerance, nudged):
-                    at = running.describe(trial.feeds)
-                    raise VerificationError(f"output '{name}' differs at {at} on {way}: {problem}")
-
-    @property
-    def shows_nothing(self) -> bool:
-        blind = [look for look in self._blind_spots.values() if look != cases.UNMOVED]
-        return 0 < len(blind) == len(self._source.telling_outputs)
-
-    def scope(self) -> str:
-        """Say how closely the outputs matched, and where."""
-        margin = f"within {self._margin:.3g} (relative)" if self._margin else "bit for bit"
-        described = (running.describe(trial.feeds) for trial in self._cases.trials)
-        tried = [shapes for shapes in dict.fromkeys(described) if shapes not in self._refused]
-        shown = tried[: _SHAPES_SHOWN if len(self._interface[0]) < 3 else 1]
-        more = [counted(len(tried) - len(shown), "other shape")] if shown != tried else []
-        lack = " (no second shape ran)" if self._cases.lacks_second_shape else ""
-        return f"{margin} at {', and at '.join([' and '.join(shown), *more])}{lack}"
-
-    def caveats(self) -> Iterator[str]:
-        for look in dict.fromkeys(self._blind_spots.values()):
-            names = _outputs([name for name, own in self._blind_spots.items() if own == look])
-            yield f"{names} came out {look} on the inputs tried, which shows little: {_GIVE_INPUTS}"
-        if unsteady := sorted(self._unsteady - self._blind_spots.keys()):
-            yield (
-                f"{_outputs(unsteady)} also differed by more, but only where the "
-                "source's own rounding changes as much"
-            )
-        if pinned := [f"{name} = {length}" for name, length in self._cases.pinned.items()]:
-            yield f"The splits' sizes allow only {some_of(pinned)}"
-        if self._refused:
-            yield (
-                f"The result refuses {some_of(list(self._refused), _SHAPES_SHOWN)}, where a "
-                "piece of the source comes out short"
-            )
+        self._check_trials(session, way)
+        for request, expected in self._odd:
+            actual = session.attempt(request.feeds, _RESULTS_LEEWAY)
+            objection = self._objection(request.feeds, expected, actual, way, is_odd=True)
+            if objection and not objection.is_excused:
+                raise VerificationError(f"with {request.what}, {objection.words}")
+            self.findings.note_odd(request, expected, is_excused=bool(objection))
+        session.close()
+        self._check_with_rewrites(way, with_library)
 
     def _choose(
-        self, session: Any, inputs: Feeds | None, shapes: Shapes | None, *others: AnalysedModel
-    ) -> cases.Cases:
+        self, session: Session, inputs: Feeds | None, shapes: Shapes | None, *others: AnalysedModel
+    ) -> None:
         source, pieces = self._source, self._source.pieces
         chosen = free = Trials(
             session, source.feed_maker(inputs, shapes, *others), pieces.shortfall
         )
         if inputs or shapes:  # They are one point; a dynamic model has to hold at others too.
             free = Trials(session, source.feed_maker(None, None, *others), pieces.shortfall)
-        return cases.Cases(chosen, free, source)
+        self._free, self._cases = free, cases.Cases(chosen, free, source)
 
-    def _difference(
-        self,
-        trial: Trial,
-        name: str,
-        actual: Any,
-        tolerance: Tolerance,
-        nudged: Callable[[], list[dict[str, Any]]],
-    ) -> str | None:
-        expected, share = trial.outputs[name], tolerance.by_output[name]
-        problem = difference(expected, actual, 0.0)
-        if problem or not tolerance.is_precaution:
-            types = {array.dtype for array in arrays_in(expected) if holds_floats(array)}
-            narrow = (for_type(share, dtype) for dtype in types if dtype.itemsize < 4)
-            self._margin = max(self._margin, share, *narrow)
-        if problem and share:
-            problem = difference(expected, actual, share, self._typical(name))
-        if problem and share and not tolerance.is_chosen and not self._source.is_random:
-            others = [outputs[name] for outputs in nudged()]
-            problem = difference(expected, actual, share, self._typical(name), others)
-            self._unsteady.add(name)
-            if others and is_mostly_unlike(expected, others[0], WIDEST):
-                self._blind_spots[name] = _CHAOTIC
-        return problem
-
-    def _find_typical(self, name: str) -> float:
-        usual = self._cases.trials[0].style.floats
-        return typical_size(t.outputs[name] for t in self._cases.trials if t.style.floats == usual)
+    def _enter_branches(self) -> list[str]:
+        """Add trials for the branches of both models, and name those that stay out of reach."""
+        trials, base = self._cases.trials, self._requests.base
+        theirs, ours = Branches(self._source), Branches(self._result)
+        is_alike = ours.forks == theirs.forks
+        unentered: list[str] = []
+        for branches in [theirs] if is_alike else [theirs, ours]:
+            known = [base.feeds, *(trial.feeds for trial in trials if trial is not base)]
+            for feeds in branches.explore(known, 2 * self._requests.affordable):
+                outcome = self._free.attempt(feeds)
+                if isinstance(outcome, dict):
+                    trials.append(dataclasses.replace(base, feeds=feeds, outputs=outcome))
+                    self._detours.append(feeds)
+                elif not is_crash(outcome):
+                    request = Request(oddities.BRANCH, "inputs chosen to enter a branch", feeds)
+                    self._refused_detours.append((request, outcome))
+            unentered += branches.unentered
+        return list(dict.fromkeys(unentered))
 
     @functools.cached_property
-    def _nudged_session(self) -> Any:
-        return self._source.edited_session(Rounding(self._source.model).nudge)
+    def _odd(self) -> list[tuple[Request, Outcome]]:
+        return [*self._refused_detours, *self._requests.with_outcomes(self._detours)]
 
-    def _nudged_runs(self, trial: Trial) -> list[dict[str, Any]]:
-        size = sum(array.nbytes for array in arrays_in(trial.outputs))
-        count = max(2, min(_NUDGED_RUNS, _MOST_NUDGED_BYTES // max(size, 1)))
+    def _check_trials(self, session: Session, way: str) -> None:
+        objections = []
+        for trial in self._cases.trials:
+            actual = session.attempt(trial.feeds, leeway=None)
+            if objection := self._objection(trial.feeds, trial.outputs, actual, way, is_odd=False):
+                objections.append(objection)
+                self.findings.note_excused(trial)
+                # With every trial excused, nothing would have been compared.
+                if not objection.is_excused or len(objections) == len(self._cases.trials):
+                    raise VerificationError(objection.words)
+
+    def _objection(
+        self, feeds: Feeds, expected: Outcome, actual: Outcome, way: str, is_odd: bool
+    ) -> _Objection | None:
+        if isinstance(actual, ModelError):
+            return self._to_failure(feeds, expected, actual, way)
+        if isinstance(expected, ModelError):
+            essence = self._for_source.in_essence(feeds)
+            if not isinstance(essence, dict):
+                return self._to_answer(feeds, essence or expected, actual, way)
+            expected = essence
+        return self._to_values(feeds, expected, actual, way, is_odd)
+
+    def _to_failure(
+        self, feeds: Feeds, expected: Outcome, actual: ModelError, way: str
+    ) -> _Objection | None:
+        if isinstance(expected, ModelError):
+            words = f"the source fails cleanly, but on {way} the result does not: {actual}"
+            return _Objection(words, False) if is_crash(actual) else None
+        is_excused = not is_crash(actual) and bool(
+            Axes(self._source.model, feeds).name_with_two_lengths
+            or self._for_source.clamps(feeds)
+            or self._for_source.skips_a_check(feeds)
+        )
+        return _Objection(
+            f"the source runs, but on {way} the result does not: {actual}", is_excused
+        )
+
+    def _to_answer(
+        self, feeds: Feeds, refusal: ModelError, actual: Outputs, way: str
+    ) -> _Objection:
+        is_excused = (
+            is_crash(refusal)
+            or excuses.is_accident(refusal, feeds, actual)
+            or self._for_result.clamps(feeds)
+            or self._for_result.skips_a_check(feeds)
+        )
+        words = f"the result answers on {way}, where the source refuses: {refusal}"
+        return _Objection(words, is_excused)
+
+    def _to_values(
+        self, feeds: Feeds, expected: Outputs, actual: Outputs, way: str, is_odd: bool
+    ) -> _Objection | None:
+        if is_odd and self._source.is_random:  # A refusal uses up some draws, and not the same.
+            found = _other_outline(expected, actual)
+        else:
+            found = self._matcher.first_difference(feeds, expected, actual, is_odd)
+        if not found:
+            return None
+        source = self._for_source
+        is_excused = source.meets_nan_in_a_maximum(feeds) or source.skips_a_check(feeds)
+        words = f"output '{found[0]}' differs at {running.describe(feeds)} on {way}: {found[1]}"
+        return _Objection(words, is_excused)
+
+    def _check_with_rewrites(self, way: str, with_library: bool) -> None:
+        """Send the empty batches as users will, since some fused kernels crash on them."""
+        empty = [pair for pair in self._odd if pair[0].kind == oddities.EMPTY_BATCH]
+        if not empty or len(self._result.model.graph) > _MOST_REWRITTEN_NODES:
+            return
+        way += " with onnxruntime's rewrites on"
         try:
-            return [running.run(self._nudged_session, trial.feeds) for _ in range(count)]
+            session = Session(self._result.source, with_library=with_library, rewrites=True)
+        except ModelError as error:
+            if self._rewritten_source:
+                raise VerificationError(
+                    f"the source loads, but on {way} the result does not: {error}"
+                ) from error
+            return
+        for request, plain in empty:
+            feeds = request.feeds
+            actual = session.attempt(feeds, _RESULTS_LEEWAY)
+            if self._objection_to_outline(feeds, plain, actual, way) and self._rewritten_source:
+                expected = self._rewritten_source.attempt(feeds)
+                if words := self._objection_to_outline(feeds, expected, actual, way):
+                    raise VerificationError(f"with {request.what}, {words}")
+        session.close()
+
+    def _objection_to_outline(
+        self, feeds: Feeds, expected: Outcome, actual: Outcome, way: str
+    ) -> str | None:
+        """Those rewrites round otherwise, and drop checks, so only failures and shapes count."""
+        if is_crash(expected):
+            return None
+        if isinstance(actual, ModelError):
+            objection = self._to_failure(feeds, expected, actual, way)
+            return objection.words if objection and not objection.is_excused else None
+        found = isinstance(expected, dict) and _other_outline(expected, actual)
+        if not found or self._for_source.skips_a_check(feeds):
+            return None
+        return f"output '{found[0]}' differs on {way}: {found[1]}"
+
+    @functools.cached_property
+    def _rewritten_source(self) -> Session | None:
+        try:
+            return Session(self._source.source, with_library=True, rewrites=True)
         except ModelError:
-            return []
+            return None
 
 
-def _interface(session: Any) -> tuple[list[str], list[str]]:
+def _other_outline(expected: Outputs, actual: Outputs) -> tuple[str, str] | None:
+    for name, found in actual.items():
+        if (new := outline(found)) != (old := outline(expected[name])):
+            return (
+                name,
+                f"its shape is {one_line([*map(list, new)])[1:-1]}, not {one_line([*map(list, old)])[1:-1]}",
+            )
+    return None
+
+
+def _interface(session: Session) -> tuple[list[str], list[str]]:
     outputs = [y.name for y in session.get_outputs() if not is_watcher(y.name)]
     return [x.name for x in session.get_inputs()], outputs
-
-
-def _outputs(names: list[str]) -> str:
-    return f"Output{'s' * (len(names) > 1)} " + some_of([f"'{name}'" for name in names])

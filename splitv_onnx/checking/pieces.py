@@ -22,16 +22,11 @@ class Pieces:
         splits = [split for split in splits if split.spelling is not Spelling.SEQUENCE]
         self._needs: dict[tuple[str, int], int] = {}
         self._computed = [f"{v.name}{_SUFFIX}" for v in _computed_pieces(model.graph, splits)]
-        self.has_unwatched = False
-        """Whether a subgraph or a function cuts a dynamic dimension too."""
         for node, data, axis, need in (*_of_splits(splits), *_of_slices(model)):
-            if need < 2 or isinstance(facts.dim_of(data, axis), int):
-                continue
-            if node.graph is model.graph:
+            is_dynamic = not isinstance(facts.dim_of(data, axis), int)
+            if need > 1 and is_dynamic and node.graph is model.graph:
                 key = f"{data.name}{_SUFFIX}", axis
                 self._needs[key] = max(need, self._needs.get(key, 0))
-            else:
-                self.has_unwatched = True
         self._names = list(dict.fromkeys([*(name for name, _ in self._needs), *self._computed]))
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from splitv_onnx.checking.apart.session import Outcome
 from splitv_onnx.checking.compare.outputs import arrays_in, holds_floats
 from splitv_onnx.checking.inputs.feeds import FeedMaker
 from splitv_onnx.checking.inputs.tracing import InputShapes
@@ -22,8 +23,6 @@ class Trial:
     outputs: dict[str, Any]
     shortfall: int
     """By how much the dimensions that the model cuts were too short for all the pieces."""
-    may_fail: bool = False
-    """Whether a rewrite may refuse these inputs, as a Split does where Slices came out short."""
 
     @property
     def nan_count(self) -> int:
@@ -49,6 +48,13 @@ class Trials:
             self._first_error = self._first_error or error
             return None
         return Trial(shapes, style, feeds, outputs, self._shortfall(outputs))
+
+    def attempt(self, feeds: Feeds) -> Outcome:
+        """Run a request that may do harm. The session must be one that lives apart."""
+        outcome: Outcome = self._session.attempt(feeds)
+        if isinstance(outcome, dict):
+            self._shortfall(outcome)  # This takes out what only watches the pieces.
+        return outcome
 
     def at(self, shapes: InputShapes, styles: Iterable[Style]) -> Trial | None:
         """Take the first style that runs, and if there is one, that leaves no output all NaN."""

@@ -4,10 +4,13 @@ import onnx
 
 from splitv_onnx import files, progress
 from splitv_onnx.checking.analysed import RUNS_AS_WRITTEN, AnalysedModel
+from splitv_onnx.checking.apart import process
 from splitv_onnx.checking.compare import tolerance as tolerances
 from splitv_onnx.checking.compare.tolerance import Tolerance
 from splitv_onnx.checking.expectation import Expectation
 from splitv_onnx.checking.inputs.given import Shapes, check_given
+from splitv_onnx.checking.inputs.lengths import refuse_oversize_given
+from splitv_onnx.checking.trials import Trials
 from splitv_onnx.domain.table import our_nodes
 from splitv_onnx.errors import ModelError, UsageError, VerificationError
 from splitv_onnx.graph.domains import DOMAIN
@@ -38,12 +41,14 @@ def verify(
 
     Inputs that are not given are made up, at several shapes where dimensions are dynamic. Outputs
     must agree bit for bit, or within the relative `tolerance`. The default is 0, unless the
-    models differ in their arithmetic nodes or compute in a type narrower than float32.
+    models differ in their arithmetic nodes or compute in a type narrower than float32. Odd
+    requests, such as an empty batch or a bad id, must be answered alike or refused by both.
     """
     chosen = None if tolerance is None else tolerances.checked(tolerance)
     source, result = AnalysedModel(before), AnalysedModel(after)
     allowed = tolerances.for_rewrite(source.model, result.model, chosen=chosen)
-    return _compare(source, result, inputs, shapes, allowed)
+    with process.sessions_closed():
+        return _compare(source, result, inputs, shapes, allowed)
 
 
 def verify_or_check(
@@ -54,7 +59,7 @@ def verify_or_check(
     tolerance: Tolerance,
 ) -> str:
     """Verify a rewrite. If its source cannot run, check what can be checked and say so."""
-    with progress.step("verifying"):
+    with progress.step("verifying"), process.sessions_closed():
         objection = _checker_objection(result)
         if objection and not _checker_objection(source):
             raise VerificationError(f"the result fails onnx.checker: {objection}")
@@ -110,11 +115,11 @@ def _compare(
     for twins in (fault for fault in after.faults if fault.code == TWINS):
         # It shows only with onnxruntime's rewrites on.
         raise VerificationError(f"the second model has a fault: {twins.cause}")
-    expected, fault = _expectation(before, after, inputs, shapes)
+    expected, fault = _expectation(before, after, inputs, shapes, tolerance)
     ways = _ways_to_run(after)
     for way, with_library in ways.items():
         try:
-            expected.check(after.exact_session(with_library), way, tolerance)
+            expected.check(way, with_library)
         except ModelError as error:
             raise VerificationError(
                 f"the source runs, but on {way} the result does not: {error}"
@@ -124,31 +129,47 @@ def _compare(
             f"the source cannot run ({fault.cause}). Checked instead: the result runs, and matches "
             "the source's repair in standard ops"
         )
-    elif expected.shows_nothing:
+    elif expected.findings.shows_nothing:
         claim = "not verified: the outputs show nothing, and so match"
     else:
         claim = "verified: the outputs match the source's"
     where = f", on {' and on '.join(ways)}" if _is_custom(after) else ""
-    return ". ".join([f"{claim} {expected.scope()}{where}", *expected.caveats()])
+    return ". ".join([f"{claim} {expected.findings.scope()}{where}", *expected.findings.remarks()])
 
 
 def _expectation(
-    before: AnalysedModel, after: AnalysedModel, inputs: Feeds | None, shapes: Shapes | None
+    before: AnalysedModel,
+    after: AnalysedModel,
+    inputs: Feeds | None,
+    shapes: Shapes | None,
+    tolerance: Tolerance,
 ) -> tuple[Expectation, Fault | None]:
     """Run the source, or else its repair. Give the fault, if it was the repair."""
     check_given(before.model, inputs or {}, shapes or {})
+    refuse_oversize_given(before.model, inputs or {}, shapes or {})
     blocking = [fault for fault in before.faults if fault.code not in RUNS_AS_WRITTEN]
+    source = before
     try:
         try:
             if not blocking:
-                return Expectation(before, after, inputs, shapes), None
+                return Expectation(before, after, inputs, shapes, tolerance), None
         except ModelError:
             if not before.faults:
                 raise
-        repaired = AnalysedModel(files.to_proto(in_standard_ops(files.load(before.source))))
-        return Expectation(repaired, after, inputs, shapes), (blocking or before.faults)[0]
+        source = AnalysedModel(files.to_proto(in_standard_ops(files.load(before.source))))
+        return Expectation(source, after, inputs, shapes, tolerance), (blocking or before.faults)[0]
     except (ModelError, UsageError) as error:
+        if shapes and not inputs and _runs_at_some_shape(source):
+            raise UsageError(f"the source runs, but not at the given shapes: {error}") from error
         raise SourceCannotRun(f"the source cannot run: {error}") from error
+
+
+def _runs_at_some_shape(source: AnalysedModel) -> bool:
+    try:
+        Trials(source.exact_session(with_library=True), source.feed_maker(None, None)).first()
+    except (ModelError, UsageError):
+        return False
+    return True
 
 
 def _is_custom(analysed: AnalysedModel) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from splitv_onnx import files, progress
-from splitv_onnx.cli import arguments, inputs, rewriting
+from splitv_onnx.cli import arguments, rewriting
 from splitv_onnx.cli.console import say
 from splitv_onnx.converters import mindspore
 from splitv_onnx.errors import UsageError
@@ -31,7 +31,7 @@ def execute(options: argparse.Namespace) -> int:
     if files.is_mindir(options.model):
         return _convert_mindir(options)
     model = files.load(options.model)
-    given = inputs.read(options, model)
+    given = rewriting.read_inputs(options, model)
     with progress.step("converting"):
         result = step(model)
     for change in step.changes or [_what_loading_did(options.model, model)]:

@@ -3,7 +3,7 @@
 import argparse
 
 from splitv_onnx import files, progress
-from splitv_onnx.cli import inputs, rewriting
+from splitv_onnx.cli import rewriting
 from splitv_onnx.passes.optimizer import RULE_NAMES, OptimizePass
 
 
@@ -24,7 +24,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     files.model_destination(options.output)
     model = files.load(options.model)
-    arrays, shapes = inputs.read(options, model)
+    arrays, shapes = rewriting.read_inputs(options, model)
     step = OptimizePass(
         options.target,
         skip=[name for text in options.skip for name in text.replace(",", " ").split()],

@@ -4,10 +4,14 @@ import argparse
 import time
 from pathlib import Path
 
+import onnx_ir as ir
+
 from splitv_onnx import files, progress
 from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.apart import process
 from splitv_onnx.checking.compare import tolerance
 from splitv_onnx.checking.inputs.given import Shapes
+from splitv_onnx.checking.inputs.lengths import refuse_oversize_given
 from splitv_onnx.checking.verification import verify_or_check
 from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
@@ -33,6 +37,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def read_inputs(options: argparse.Namespace, model: ir.Model) -> tuple[Feeds, dict[str, list[int]]]:
+    """Refuse at once, and not after the rewrite, shapes at which it could not be verified."""
+    given = inputs.read(options, model)
+    if not options.no_verify:
+        refuse_oversize_given(model, *given)
+    return given
+
+
 def verify_and_save(
     result: RewriteResult,
     options: argparse.Namespace,
@@ -44,7 +56,7 @@ def verify_and_save(
 
     def check(draft: Path) -> None:
         nonlocal verdict, times
-        start = time.process_time()
+        start = _processor_time()
         after = AnalysedModel(draft, result.model)
         before = AnalysedModel(source) if result.modified else after.standing_for(source)
         allowed = tolerance.for_rewrite(
@@ -52,7 +64,7 @@ def verify_and_save(
         )
         verdict = verify_or_check(before, after, *given, allowed)
         if is_timed:  # Now, since the result may be about to replace its source.
-            times = short_run.before_and_after(before, after, *given, time.process_time() - start)
+            times = short_run.before_and_after(before, after, *given, _processor_time() - start)
 
     with progress.step("preparing to write"):
         proto = files.to_proto(result.model)
@@ -61,3 +73,7 @@ def verify_and_save(
     say(f"wrote {output}" + (f" and {data}" if data else ""))
     if times:
         say(times)
+
+
+def _processor_time() -> float:
+    return time.process_time() + process.seconds_spent()

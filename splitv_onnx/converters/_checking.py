@@ -7,19 +7,21 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import onnx
 
 from splitv_onnx.checking import cases
+from splitv_onnx.checking.apart import process
+from splitv_onnx.checking.apart.session import Session
 from splitv_onnx.checking.compare import tolerance
 from splitv_onnx.checking.compare.outputs import difference, holds_floats, typical_size
 from splitv_onnx.converters import _quiet
 from splitv_onnx.converters._examples import Examples
 from splitv_onnx.converters._inputs import Array, Feeds
 from splitv_onnx.errors import ModelError, SplitVWarning, VerificationError
-from splitv_onnx.runtime import library, running, sessions
+from splitv_onnx.runtime import library, running
 from splitv_onnx.text import some_of
 
 Run: TypeAlias = Callable[[Feeds], Sequence[Array]]
@@ -49,6 +51,11 @@ def check(model: onnx.ModelProto, example: Feeds, run: Run, framework: str) -> N
 
     Raises VerificationError on a difference, and warns where the framework gives no answer.
     """
+    with process.sessions_closed():
+        _check(model, example, run, framework)
+
+
+def _check(model: onnx.ModelProto, example: Feeds, run: Run, framework: str) -> None:
     examples = Examples(model)
     comparer = _Comparer(model, examples, framework)
     try:
@@ -99,7 +106,7 @@ def _first_answer(candidates: Iterable[Feeds], run: Run) -> tuple[Feeds, Sequenc
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, SplitVWarning, stacklevel=4)
+    warnings.warn(message, SplitVWarning, stacklevel=5)
 
 
 def _describe(feeds: Feeds) -> str:
@@ -136,20 +143,17 @@ class _Comparer:
         return [repr(n) for n, look in looks.items() if look in (cases.EMPTY, cases.NO_NUMBERS)]
 
     @functools.cached_property
-    def _session(self) -> Any:
+    def _session(self) -> Session:
         try:
-            with _quiet.silenced():
-                has_kernel = bool(library.find_library())
-                return sessions.open_session(self._model, None, None, with_library=has_kernel)
+            return Session(self._model, with_library=bool(library.find_library()), rewrites=True)
         except ModelError as error:
             raise VerificationError(f"{error}. {_SKIP}") from error
 
     def _run(self, feeds: Feeds) -> list[Array]:
         session = self._session
         try:
-            with _quiet.silenced():
-                used = {x.name: feeds[x.name] for x in session.get_inputs()}
-                return running.runner(session, used)()
+            used = {x.name: feeds[x.name] for x in session.get_inputs()}
+            return running.runner(session, used)()
         except Exception as error:  # onnxruntime's error classes share no base.
             raise _RefusedError(first_line(error)) from error
 

@@ -73,7 +73,7 @@ class Examples:
         """Give inputs with every dynamic length 1, and then with each, if no piece runs empty."""
         numbers = list(dict.fromkeys(self._numbers.values()))
         groups = [numbers, *([k] for k in numbers[:_MOST_SINGLED_OUT] if len(numbers) > 1)]
-        for group in () if self.analysed.may_crash_when_short else groups:
+        for group in groups:
             feeds = self._changed(example, functools.partial(_one_among, group))
             is_new = _shapes_of(feeds) != _shapes_of(example)
             if is_new and not self.is_short(feeds) and not self._fails_a_split(feeds):
@@ -93,7 +93,7 @@ class Examples:
     def _trials(self) -> Trials | None:
         pieces = self.analysed.pieces
         with contextlib.suppress(ModelError):  # The comparison reports that it does not load.
-            if pieces.any_watched and not self.analysed.may_crash_when_short:
+            if pieces.any_watched:
                 return Trials(self.analysed.watched_session(), self._maker, pieces.shortfall)
         return None
 

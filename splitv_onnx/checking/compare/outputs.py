@@ -26,7 +26,7 @@ def difference(
     """
     if isinstance(expected, dict) and isinstance(actual, dict) and list(expected) != list(actual):
         return f"its keys are {list(actual)}, not {list(expected)}"
-    if any(_outline(other) != _outline(expected) for other in nudged):
+    if any(outline(other) != outline(expected) for other in nudged):
         return None
     wanted, found = list(arrays_in(expected)), list(arrays_in(actual))
     if len(wanted) != len(found):
@@ -37,7 +37,7 @@ def difference(
 
 
 def is_mostly_unlike(expected: Any, other: Any, tolerance: float) -> bool:
-    if _outline(expected) != _outline(other):
+    if outline(expected) != outline(other):
         return True
     pairs = list(zip(arrays_in(expected), arrays_in(other), strict=True))
     wrong = sum(int(_wrong(e, a, tolerance, 0.0, ()).sum()) for e, a in pairs)
@@ -69,7 +69,7 @@ def _wide_type(array: Array) -> type:
     return np.float64 if array.dtype.itemsize > 4 else np.float32
 
 
-def _outline(output: Any) -> list[tuple[int, ...]]:
+def outline(output: Any) -> list[tuple[int, ...]]:
     return [array.shape for array in arrays_in(output)]
 
 

@@ -10,7 +10,7 @@ from splitv_onnx.checking.inputs import values
 from splitv_onnx.checking.inputs.effort import BUDGET, Effort
 from splitv_onnx.checking.inputs.given import Array, Shapes, check_given, fixed_shapes, numpy_type
 from splitv_onnx.checking.inputs.lengths import Lengths
-from splitv_onnx.checking.inputs.probing import Prober
+from splitv_onnx.checking.inputs.probing import Prober, Roles
 from splitv_onnx.checking.inputs.tracing import InputShapes
 from splitv_onnx.checking.inputs.values import IdMaker, Style
 from splitv_onnx.graph.walking import is_op
@@ -65,12 +65,21 @@ class FeedMaker:
         return feeds | self._given
 
     def put_ids(self, feeds: Feeds, shapes: InputShapes, style: Style) -> None:
-        """Overwrite the elements that are ids or offsets."""
+        """Overwrite the elements that are ids, offsets or words."""
         if ids := self._id_maker(shapes):
             ids.put_into(feeds, style, _random(shapes, style))
 
+    def roles(self, shapes: InputShapes) -> Roles | None:
+        ids = self._id_maker(shapes)
+        return ids.roles if ids else None
+
+    @property
+    def marks(self) -> dict[str, Array]:
+        """For each input, the rare values that the model tests it for."""
+        return self._prober.marks
+
     def with_flags_flipped(self, feeds: Feeds) -> Feeds | None:
-        """Negate the made-up flags, if there are any, so that the other branches run too."""
+        """Negate the made-up flags, if there are any."""
         arrays = {str(value.name): feeds[str(value.name)] for value in self._inputs}
         flags = {
             name: np.asarray(~array)
@@ -94,6 +103,9 @@ class FeedMaker:
             str(v.name): values.made_up(v, shape, style, random, v.name in settings, is_alone)
             for v, shape in shapes.items()
         }
+        for name, texts in self._prober.texts.items() if style.has_texts else ():
+            if isinstance(array := feeds.get(name), np.ndarray):
+                array[...] = random.choice(texts, array.shape)
         for split in self._splits:
             sizes, axis = _feeding_input(split.sizes), _feeding_input(split.axis)
             if axis is not None and axis in shapes:

@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.checking.inputs.given import numpy_type
+from splitv_onnx.checking.inputs.given import Shapes, check_given, fixed_shapes, numpy_type
 from splitv_onnx.checking.inputs.tracing import InputShapes
 from splitv_onnx.errors import UsageError
 from splitv_onnx.graph import facts
 from splitv_onnx.limits import MAX_MADE_UP_BYTES
+from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.splits.record import Parts, Split
 
 _LENGTHS = (3, 5, 8, 16, 32, 64, 1, 2, 4, 6, 10, 12, 60, 128, 224, 256, 640)
@@ -86,12 +87,7 @@ class Lengths:
 
     def ladder(self, is_affordable: Callable[[InputShapes], bool]) -> Iterator[InputShapes]:
         """Yield shapes that a model may accept, the small and likely ones first."""
-        first = self._of_wish(_LENGTHS[0], _LENGTHS[0])
-        if (size := _bytes(first)) > MAX_MADE_UP_BYTES:
-            raise UsageError(
-                f"made-up inputs would take {size / 2**30:,.1f} GiB, and the limit is "
-                f"{MAX_MADE_UP_BYTES >> 30} GiB; give smaller shapes, or the inputs themselves"
-            )
+        _refuse_oversize(self._of_wish(_LENGTHS[0], _LENGTHS[0]))
         usual = [self._of_wish(n, n if n <= _LARGEST_BATCH else 1) for n in _LENGTHS]
         long = [self._of_wish(n, batch) for n in _LAST_RESORTS for batch in (1, n)]
         long = [shapes for shapes in long if _bytes(shapes) <= _SMALL_BYTES]
@@ -230,6 +226,33 @@ class Lengths:
             if len(given := shapes.get(str(value.name), ours)) == len(ours):
                 chosen[value] = tuple(given)
         return chosen
+
+
+def refuse_oversize_given(model: ir.Model, given: Feeds, shapes: Shapes) -> None:
+    """Refuse shapes that the user chose, if they or the inputs that share their names are too large."""
+    if shapes:
+        inputs = [v for v in model.graph.inputs if v.name in shapes or not v.is_initializer()]
+        wanted = [
+            value
+            for value in inputs
+            if value.name not in given
+            and value.dtype
+            and not isinstance(value.type, ir.SparseTensorType)
+        ]
+        lengths = Lengths(
+            wanted, [], fixed_shapes(given, shapes), check_given(model, given, shapes), ()
+        )
+        _refuse_oversize(lengths.of_arrays({}))
+
+
+def _refuse_oversize(shapes: InputShapes) -> None:
+    # numpy refuses a huge dimension even beside a 0.
+    size = _bytes({value: tuple(max(n, 1) for n in shape) for value, shape in shapes.items()})
+    if size > MAX_MADE_UP_BYTES:
+        raise UsageError(
+            f"made-up inputs would take {min(size, 2**100) / 2**30:,.1f} GiB, and the limit is "
+            f"{MAX_MADE_UP_BYTES >> 30} GiB; give smaller shapes, or the inputs themselves"
+        )
 
 
 def _key(value: ir.Value, axis: int) -> object:

@@ -5,6 +5,7 @@ then finds its largest valid value, whatever shifts, wraps and range checks lie 
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from splitv_onnx.runtime.running import Feeds
 InputShapes = Mapping[ir.Value, tuple[int, ...]]
 
 _LARGEST_ID = 2**30
+_NUMERAL = re.compile(r"-?[0-9]{1,18}")
 _CONSTANT, TANGLED = -1, -2
 """In place of an origin: the value depends on no element, or on several."""
 
@@ -56,7 +58,7 @@ class Probe:
 
     def _run(self, numbers: Array) -> dict[str, Any]:
         feeds = {
-            name: numbers[self.spans[name]].astype(dtype).reshape(shape)
+            name: _as_type(numbers[self.spans[name]], dtype).reshape(shape)
             for name, (dtype, shape) in self._inputs.items()
         }
         # Older onnxruntimes hand an input back as a view that does not keep it alive.
@@ -64,7 +66,7 @@ class Probe:
 
     def _flat(self, outputs: Mapping[str, Any]) -> Array:
         with np.errstate(invalid="ignore"):
-            parts = [outputs[name].ravel() for name in self._outputs]
+            parts = [_as_numbers(outputs[name].ravel()) for name in self._outputs]
             return np.concatenate(parts, dtype=np.int64, casting="unsafe")
 
     def _origins(self, marks: Array, marked: Array) -> Array:
@@ -123,12 +125,25 @@ def share_a_range(
     count[is_shared] = good + 1
 
 
+def _as_type(numbers: Array, dtype: np.dtype[Any]) -> Array:
+    """Strings are traced as numerals."""
+    return (numbers.astype(str) if dtype.kind == "O" else numbers).astype(dtype)
+
+
+def _as_numbers(array: Array) -> Array:
+    if array.dtype.kind != "O":
+        return array
+    return np.array([int(text) if _NUMERAL.fullmatch(text) else -1 for text in array], np.int64)
+
+
 def _spans(sizes: Sequence[int]) -> list[slice]:
     return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
 
 
 def _largest(dtype: np.dtype[Any]) -> int:
     """Give the whole number up to which the type holds them all."""
+    if dtype.kind == "O":
+        return _LARGEST_ID
     if dtype.kind in "iu":
         return min(int(np.iinfo(dtype).max), _LARGEST_ID)
     digits = int(ml_dtypes.finfo(dtype).nmant) + 1  # type: ignore[no-untyped-call]

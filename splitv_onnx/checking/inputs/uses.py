@@ -1,10 +1,11 @@
-"""Where a model uses the contents of its inputs as ids, as offsets, or as sizes."""
+"""Where a model uses the contents of its inputs as ids, offsets, words or sizes."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
 
 import onnx_ir as ir
 
+from splitv_onnx.checking.inputs.words import Vocabulary, vocabulary_of
 from splitv_onnx.domain.table import op_of
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.domains import OP_TYPE
@@ -17,6 +18,7 @@ from splitv_onnx.graph.walking import all_reads, is_op, producer_of, subgraphs
 _MOVES_FIRST = ops_with(Trait.RESHAPES | Trait.COPIES) - {"Concat"} | {
     *("Cast", "CastLike", "Flatten", "GatherElements", "GatherND", "Pad", "Tile"),
     *("Expand", "Split", "SplitToSequence", "SequenceAt", OP_TYPE, "SplitVD"),
+    *("ArrayFeatureExtractor", "Imputer"),
 }
 """Pass on the elements of their first input, in a way that the other inputs steer."""
 _DIVIDES = frozenset({"Div", "Mod"})
@@ -27,6 +29,7 @@ _FIRST_SIZE = {"Range": 0, "ConstantOfShape": 0} | dict.fromkeys(
 """From this input on, the values decide how much memory the op takes."""
 _ALONG_AXIS = ("Gather", "GatherElements", "Scatter", "ScatterElements")
 _FIXED_PLACES = {
+    "ArrayFeatureExtractor": ((1, 0, -1),),
     "EmbedLayerNormalization": ((0, 2, 0), (1, 4, 0), (8, 3, 0)),
     "NegativeLogLikelihoodLoss": ((1, 0, 1),),
     "SoftmaxCrossEntropyLoss": ((1, 0, 1),),
@@ -42,6 +45,9 @@ class Uses:
         """The inputs whose elements each followed value holds."""
         self.lookups: list[Ids] = []
         self.cuts: list[Cuts] = []
+        self.vocabularies: list[Vocabulary] = []
+        self.untraced: list[Vocabulary] = []
+        """Those whose values are worked out in some other way, as by a tokenizer."""
         self.settings: set[ir.Value] = set()
         """The inputs that decide sizes."""
         self._lost: set[ir.Value] = set()
@@ -91,6 +97,10 @@ class Uses:
             for ids in self._followed(lookup.ids):
                 if ids is lookup.ids or lookup.column_axis is None:
                     self.lookups.append(dataclasses.replace(lookup, ids=ids))
+        if vocabulary := vocabulary_of(node):
+            followed = self._followed(vocabulary.value)
+            self.vocabularies += [dataclasses.replace(vocabulary, value=v) for v in followed]
+            self.untraced += [] if followed else [vocabulary]
         for cuts in _cuts(node):
             whole = self._followed(cuts.within.tensor)[:1] or (cuts.within.tensor,)
             for positions in self._followed(cuts.positions):

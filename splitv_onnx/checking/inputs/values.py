@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from splitv_onnx.checking.inputs import words
 from splitv_onnx.checking.inputs.given import Array, numpy_type
 from splitv_onnx.checking.inputs.probing import Offsets, Roles
 from splitv_onnx.runtime.running import Feeds
@@ -26,6 +27,8 @@ class Style:
     most_ids: int | None = None
     has_empty_bags: bool = True
     has_negative_ids: bool = False
+    has_texts: bool = True
+    """Whether strings that cannot be traced are the model's words, or else numerals."""
     turn: int = 0
     """Each turn has other values, and goes on through the tables where the last one stopped."""
 
@@ -34,7 +37,7 @@ WILD = Style()
 """Varied values show misplaced data."""
 TAME = Style(_POSITIVE, (0, 2), has_empty_bags=False)
 """Scales and the arguments of Log must be positive; 0 and 1 are valid masks and indices."""
-ONES = dataclasses.replace(TAME, integers=(1, 2))
+ONES = dataclasses.replace(TAME, integers=(1, 2), has_texts=False)
 TIMID = (dataclasses.replace(TAME, most_ids=2), dataclasses.replace(ONES, most_ids=1))
 """For ids that have a further limit, which probing did not see."""
 SPREADS = (WILD.floats, (-4.0, 4.0), (0.0, 1.0))
@@ -76,7 +79,7 @@ class IdMaker:
     """Deals out each table's rows, so that all have had their turn before any comes again."""
 
     def __init__(self, roles: Roles) -> None:
-        self._roles = roles
+        self.roles = roles
         shuffled = np.random.default_rng(0).permutation(np.flatnonzero(roles.count))
         self._elements = shuffled[np.argsort(roles.table[shuffled], kind="stable")]
         _, first, table, members = np.unique(
@@ -95,17 +98,24 @@ class IdMaker:
         ids = (steps * self._stride - 1) % self._count  # The last row comes first.
         if style.most_ids:
             ids %= style.most_ids
+        numbers = np.full(len(self.roles.count), np.nan)
+        numbers[self._elements] = self.roles.low[self._elements] + ids
+        picks = [numbers[each.elements].astype(np.int64) for each in self.roles.words]
         if style.has_negative_ids:
-            ids -= self._count * random.integers(0, 2, len(ids))
-        numbers = np.full(len(self._roles.count), np.nan)
-        numbers[self._elements] = self._roles.low[self._elements] + ids
+            numbers[self._elements] -= self._count * random.integers(0, 2, len(ids))
         if not style.most_ids:
             # A fraction is cut off by a plain Cast, and picks the bucket where it is scaled first.
             only_zero = self._elements[self._count == 1]
             numbers[only_zero] += random.uniform(0, 0.99, len(only_zero))
-        for offsets in self._roles.offsets:
+        for each, picked in zip(self.roles.words, picks, strict=True):
+            numbers[each.elements] = np.nan
+            name, index = self.roles.locate(first := int(each.elements[0]))
+            if feeds[name].dtype.kind == "U":
+                feeds[name] = words.writable(feeds[name])
+            feeds[name].flat[each.elements + (index - first)] = each.keys[picked]
+        for offsets in self.roles.offsets:
             numbers[offsets.elements] = _ascending(offsets, style, random)
-        for name, span in self._roles.spans.items():
+        for name, span in self.roles.spans.items():
             has_role = ~np.isnan(numbers[span])
             array, chosen = feeds[name], numbers[span][has_role]
             array.flat[has_role] = np.abs(chosen) if array.dtype.kind == "u" else chosen

@@ -1,0 +1,1 @@
+"""Reaching both sides of every If."""

@@ -1,0 +1,85 @@
+"""Saying what a verification checked, and what it could not."""
+
+from collections.abc import Iterator
+
+from splitv_onnx.checking import cases
+from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.apart.session import Outcome
+from splitv_onnx.checking.inputs import oddities
+from splitv_onnx.checking.inputs.oddities import Request
+from splitv_onnx.checking.matching import Matcher
+from splitv_onnx.checking.trials import Trial
+from splitv_onnx.runtime import running
+from splitv_onnx.text import counted, some_of
+
+_SHAPES_SHOWN, _BRANCHES_SHOWN = 2, 8
+_CHAOTIC = "decided by rounding"
+_GIVE_INPUTS = "give real inputs with --input, or inputs= from Python"
+
+
+class Findings:
+    def __init__(
+        self, source: AnalysedModel, chosen: cases.Cases, matcher: Matcher, unentered: list[str]
+    ) -> None:
+        self._source, self._cases, self._matcher = source, chosen, matcher
+        self._unentered = unentered
+        self._looks = chosen.blind_spots()
+        # By identity, as each is sent once for each way to run the result.
+        self._kinds: dict[int, str] = {}
+        self._refused: set[int] = set()
+        self._excused: set[int] = set()
+
+    def note_odd(self, request: Request, expected: Outcome, is_excused: bool) -> None:
+        self._kinds[id(request)] = request.kind
+        if is_excused:
+            self._excused.add(id(request))
+        if not isinstance(expected, dict):
+            self._refused.add(id(request))
+
+    def note_excused(self, trial: Trial) -> None:
+        self._excused.add(id(trial))
+
+    @property
+    def shows_nothing(self) -> bool:
+        blind = [look for look in self._blind_spots.values() if look != cases.UNMOVED]
+        return 0 < len(blind) == len(self._source.telling_outputs)
+
+    def scope(self) -> str:
+        """Say how closely the outputs matched, and where."""
+        share, trials = self._matcher.margin, self._cases.trials
+        margin = f"within {share:.3g} (relative)" if share else "bit for bit"
+        compared = [trial for trial in trials if id(trial) not in self._excused] or trials
+        tried = list(dict.fromkeys(running.describe(trial.feeds) for trial in compared))
+        shown = tried[: _SHAPES_SHOWN if len(trials[0].feeds) < 3 else 1]
+        more = [counted(len(tried) - len(shown), "other shape")] if shown != tried else []
+        lack = " (no second shape ran)" if self._cases.lacks_second_shape else ""
+        return f"{margin} at {', and at '.join([' and '.join(shown), *more])}{lack}"
+
+    def remarks(self) -> Iterator[str]:
+        if alike := self._kinds.keys() - self._excused:
+            kinds = [kind for kind in oddities.KINDS if kind in {self._kinds[key] for key in alike}]
+            refused = f", and refuse {n:,}" if (n := len(alike & self._refused)) else ""
+            yield f"Both treat {counted(len(alike), 'odd request')} alike{refused} ({', '.join(kinds)})"
+        if self._excused:
+            yield f"They differ on {counted(len(self._excused), 'request')} where that is allowed"
+        blind = self._blind_spots
+        for look in dict.fromkeys(blind.values()):
+            names = _outputs([name for name, own in blind.items() if own == look])
+            yield f"{names} came out {look} on the inputs tried, which shows little: {_GIVE_INPUTS}"
+        if self._unentered:
+            yield f"No input reached {some_of(self._unentered, _BRANCHES_SHOWN)}"
+        if unsteady := sorted(self._matcher.unsteady - blind.keys()):
+            yield (
+                f"{_outputs(unsteady)} also differed by more, but only where the "
+                "source's own rounding changes as much"
+            )
+        if pinned := [f"{name} = {length}" for name, length in self._cases.pinned.items()]:
+            yield f"The splits' sizes allow only {some_of(pinned)}"
+
+    @property
+    def _blind_spots(self) -> dict[str, str]:
+        return self._looks | dict.fromkeys(sorted(self._matcher.chaotic), _CHAOTIC)
+
+
+def _outputs(names: list[str]) -> str:
+    return f"Output{'s' * (len(names) > 1)} " + some_of([f"'{name}'" for name in names])
