@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from splitv_onnx import files
 from splitv_onnx.checking.inputs.given import Array
+from splitv_onnx.cli.archives import safe_name
 from splitv_onnx.errors import UsageError
 from splitv_onnx.text import counted
 
@@ -34,13 +36,13 @@ def read_arrays(text: str, inputs: Sequence[str]) -> list[Named]:
         return [_read_tensor(file, "", inputs) for file in tensors]
     if path.suffix.lower() == ".pb":
         return [_read_tensor(path, name, inputs)]
-    return _read_numpy(path, name)
+    return _read_numpy(path, name, inputs)
 
 
 def _read_tensor(path: Path, name: str, inputs: Sequence[str]) -> Named:
     try:
         tensor = onnx.load_tensor(path, "protobuf")
-        array = onnx.numpy_helper.to_array(tensor, str(path.parent))
+        array = onnx.numpy_helper.to_array(tensor, str(files.in_utf8(path.parent)))
     except OSError:
         raise
     except Exception as error:  # protobuf, onnx and numpy each have their own for a wrong file.
@@ -60,15 +62,18 @@ def _input_for(own_name: str, path: Path, inputs: Sequence[str]) -> str | None:
     return inputs[int(numbered[1])]
 
 
-def _read_numpy(path: Path, name: str) -> list[Named]:
+def _read_numpy(path: Path, name: str, inputs: Sequence[str]) -> list[Named]:
+    """An input may also go by the name that `run -o` would save it under."""
+    meant = {safe_name(each): each for each in inputs} | {each: each for each in inputs}
     try:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return [(name or None, _native(loaded))]
+            keys = {meant.get(key, key): key for key in loaded}
             if not name:
-                return [(key, _native(loaded[key])) for key in loaded]
-            return [(name, _native(loaded[loaded.files[0] if len(loaded) == 1 else name]))]
+                return [(each, _native(loaded[key])) for each, key in keys.items()]
+            return [(name, _native(loaded[loaded.files[0] if len(loaded) == 1 else keys[name]]))]
     except KeyError:
         raise UsageError(f"'{path}' holds no array named '{name}'") from None
     except (AttributeError, EOFError, MemoryError, ValueError, zipfile.BadZipFile) as error:

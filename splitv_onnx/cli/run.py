@@ -1,18 +1,17 @@
 """Run a model, on made-up inputs unless given some, and say which kernel ran."""
 
 import argparse
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from splitv_onnx import files, progress
 from splitv_onnx.checking import trials
 from splitv_onnx.checking.analysed import AnalysedModel
-from splitv_onnx.cli import arguments, inputs
+from splitv_onnx.cli import archives, arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.domain.table import OPS, our_nodes
 from splitv_onnx.errors import UsageError
@@ -51,7 +50,11 @@ def execute(options: argparse.Namespace) -> int:
     for line in _kernels(analysed, calls):
         say(f"kernel: {line}")
     if options.output:
-        files.write_file(options.output, lambda file: _write_npz(file, outputs))
+        members = archives.members_of(outputs)
+        files.write_file(options.output, lambda file: archives.write(file, members))
+        for name, saved, _ in members:
+            if saved != name:
+                say(f"saved '{name}' as '{saved}', since the archive cannot hold that name")
         say(f"wrote {options.output}")
     return 0
 
@@ -78,20 +81,3 @@ def _kernels(analysed: AnalysedModel, calls: list[KernelCall]) -> Iterator[str]:
         yield f"{counted(built_in, 'split')} ran on onnxruntime's built-in Split"
     elif not ours and not inlined:
         yield "no split kernel ran"
-
-
-def _write_npz(file: BinaryIO, outputs: dict[str, Any]) -> None:
-    # numpy.savez takes names as keywords, and so cannot save an output named "file".
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, array in _flatten(outputs):
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array.astype(str) if array.dtype.kind == "O" else array)
-
-
-def _flatten(outputs: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in outputs.items():
-        if isinstance(value, list | dict):
-            nested = value if isinstance(value, dict) else dict(enumerate(value))
-            yield from _flatten(nested, f"{prefix}{key}/")
-        elif value is not None:
-            yield f"{prefix}{key}", np.asarray(value)

@@ -15,6 +15,7 @@ from splitv_onnx.files.loading import (
     to_proto,
 )
 from splitv_onnx.files.saving import detach_from_data, loadable, model_destination, save
+from splitv_onnx.files.spelling import in_utf8, temporary_folder
 
 __all__ = [
     "ModelSource",
@@ -22,12 +23,14 @@ __all__ = [
     "destination",
     "detach_from_data",
     "hand_back",
+    "in_utf8",
     "is_mindir",
     "load",
     "loadable",
     "model_destination",
     "read_proto",
     "save",
+    "temporary_folder",
     "to_proto",
     "write_file",
 ]

@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
-from splitv_onnx.files import protos
+from splitv_onnx.files import protos, spelling
 
 _CHUNK_BYTES = 8 * 2**20
 _JOINED = "splitv-joined:"
@@ -125,7 +125,7 @@ def anchored(extent: Extent, name: str | None, model_path: Path) -> Extent:
             f"{about}, which has {size:,} bytes where {extent.offset + extent.length:,} are "
             "needed; the file is truncated or a Git LFS pointer, so fetch it again"
         )
-    _anchored.add(real)
+    _anchored.add(real := spelling.in_utf8(real))
     return dataclasses.replace(extent, path=real)
 
 

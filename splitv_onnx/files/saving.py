@@ -11,7 +11,6 @@ import functools
 import itertools
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -20,7 +19,7 @@ import onnx
 
 from splitv_onnx import progress
 from splitv_onnx.errors import SplitVError, UsageError
-from splitv_onnx.files import atomic, external, formats, protos
+from splitv_onnx.files import atomic, external, formats, protos, spelling
 from splitv_onnx.files.external import Extent
 from splitv_onnx.files.loading import ModelSource, as_proto
 
@@ -76,15 +75,17 @@ def save(
 
 @contextlib.contextmanager
 def loadable(source: ModelSource) -> Iterator[str | bytes]:
-    """Give the model as onnxruntime and the checker take it: a path, or bytes."""
-    if isinstance(source, str | os.PathLike) and not formats.stored_text_format(Path(source)):
-        yield os.fspath(source)
+    """Give the model as onnxruntime and the checker take it: an absolute path, or bytes."""
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    # A link to the file alone would lead away from its data.
+    if path and spelling.is_utf8(path.name) and not formats.stored_text_format(path):
+        yield str(spelling.in_utf8(path))
         return
     proto = as_proto(source)
     if not _needs_data_file(proto):
         yield proto.SerializeToString()
         return
-    with tempfile.TemporaryDirectory(prefix="splitv-", ignore_cleanup_errors=True) as folder:
+    with spelling.temporary_folder() as folder:
         path = Path(folder, "model.onnx")
         save(proto, path)
         yield str(path)
@@ -123,7 +124,7 @@ def _needs_data_file(model: onnx.ModelProto) -> bool:
 
 def _tensors_to_move(model: onnx.ModelProto, path: Path, in_place: bool) -> list[onnx.TensorProto]:
     """Choose what goes to a new data file, and give what stays its relative location."""
-    folder = path.parent.resolve()
+    folder = spelling.in_utf8(path.parent.resolve())
     too_large = _is_too_large(model)
     # Once a joined tensor is written anew, the old files hold its parts for nothing: leave them.
     locations = map(external.location_of, external.external_tensors(model))
@@ -175,7 +176,7 @@ def _data_name(model_name: str, folders: list[Path], draft: Path) -> str:
         return not path.is_symlink() and (not path.exists() or filecmp.cmp(path, draft, False))
 
     suffixes = itertools.chain([".data"], (f".{n}.data" for n in itertools.count(2)))
-    names = (model_name + suffix for suffix in suffixes)
+    names = (spelling.plain_name(model_name) + suffix for suffix in suffixes)
     return next(name for name in names if all(fits(folder / name) for folder in folders))
 
 
@@ -194,4 +195,4 @@ def _stream(tensors: list[onnx.TensorProto], file: BinaryIO) -> None:
                 copied[source] = file.tell()
                 for chunk in external.chunks(source or [tensor.raw_data]):
                     advance(file.write(chunk))
-            external.point_at(tensor, Extent(Path(file.name), copied[source], length))
+            external.point_at(tensor, Extent(Path(Path(file.name).name), copied[source], length))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -38,7 +37,7 @@ def profile(
     threads: int | None = None,
 ) -> tuple[_T, list[KernelCall]]:
     """Open a session, hand it to `work`, and give the result with every kernel call made."""
-    with tempfile.TemporaryDirectory(prefix="splitv-", ignore_cleanup_errors=True) as folder:
+    with files.temporary_folder() as folder:
         options = quiet_options(threads)
         options.enable_profiling = True
         options.profile_file_prefix = str(Path(folder, "profile"))
