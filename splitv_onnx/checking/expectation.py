@@ -99,15 +99,15 @@ class Expectation:
             free = Trials(session, source.feed_maker(None, None, *others), pieces.shortfall)
         self._free, self._cases = free, cases.Cases(chosen, free, source)
 
-    def _enter_branches(self) -> list[str]:
+    def _enter_branches(self) -> dict[str, bool]:
         """Add trials for the branches of both models, and name those that stay out of reach."""
         trials, base = self._cases.trials, self._requests.base
         theirs, ours = Branches(self._source), Branches(self._result)
         is_alike = ours.forks == theirs.forks
-        unentered: list[str] = []
+        unentered: dict[str, bool] = {}
         for branches in [theirs] if is_alike else [theirs, ours]:
             known = [base.feeds, *(trial.feeds for trial in trials if trial is not base)]
-            for feeds in branches.explore(known, 2 * self._requests.affordable):
+            for feeds in branches.explore(known, self._free.maker.effort):
                 outcome = self._free.attempt(feeds)
                 if isinstance(outcome, dict):
                     trials.append(dataclasses.replace(base, feeds=feeds, outputs=outcome))
@@ -115,8 +115,8 @@ class Expectation:
                 elif not is_crash(outcome):
                     request = Request(oddities.BRANCH, "inputs chosen to enter a branch", feeds)
                     self._refused_detours.append((request, outcome))
-            unentered += branches.unentered
-        return list(dict.fromkeys(unentered))
+            unentered |= branches.unentered()
+        return unentered
 
     @functools.cached_property
     def _odd(self) -> list[tuple[Request, Outcome]]:

@@ -12,14 +12,18 @@ from splitv_onnx.checking.trials import Trial
 from splitv_onnx.runtime import running
 from splitv_onnx.text import counted, some_of
 
-_SHAPES_SHOWN, _BRANCHES_SHOWN = 2, 8
+_SHAPES_SHOWN, _BRANCHES_SHOWN = 2, 5
 _CHAOTIC = "decided by rounding"
 _GIVE_INPUTS = "give real inputs with --input, or inputs= from Python"
 
 
 class Findings:
     def __init__(
-        self, source: AnalysedModel, chosen: cases.Cases, matcher: Matcher, unentered: list[str]
+        self,
+        source: AnalysedModel,
+        chosen: cases.Cases,
+        matcher: Matcher,
+        unentered: dict[str, bool],
     ) -> None:
         self._source, self._cases, self._matcher = source, chosen, matcher
         self._unentered = unentered
@@ -66,8 +70,10 @@ class Findings:
         for look in dict.fromkeys(blind.values()):
             names = _outputs([name for name, own in blind.items() if own == look])
             yield f"{names} came out {look} on the inputs tried, which shows little: {_GIVE_INPUTS}"
-        if self._unentered:
-            yield f"No input reached {some_of(self._unentered, _BRANCHES_SHOWN)}"
+        if missed := [name for name, can_run in self._unentered.items() if can_run]:
+            yield f"No input reached {some_of(missed, _BRANCHES_SHOWN)}"
+        if dead := [name for name, can_run in self._unentered.items() if not can_run]:
+            yield f"A fixed condition rules out {some_of(dead, 1)}"
         if unsteady := sorted(self._matcher.unsteady - blind.keys()):
             yield (
                 f"{_outputs(unsteady)} also differed by more, but only where the "

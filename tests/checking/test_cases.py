@@ -60,17 +60,15 @@ def test_shapes_grow_until_the_source_takes_them():
     assert "x=[1, 1, 4096]" in sv.verify(source, source)
 
 
-def test_a_result_may_refuse_only_what_cuts_a_piece_short_and_that_is_said():
+def test_a_result_may_not_refuse_what_cuts_a_piece_short():
     inputs, outputs = "float[1, 1, t] x", "float a, float b"
     slices = model(
         f"{POOL} a = Slice(t, zero, cut, two) b = Slice(t, cut, end, two)", inputs, outputs
     )
     sizes = "n = Shape <start = 2> (t) r = Sub(n, cut) s = Concat <axis = 0> (cut, r)"
     split = model(f"{POOL} {sizes} a, b = Split <axis = 2> (t, s)", inputs, outputs)
-    verdict = sv.verify(slices, split)
-    assert verdict.startswith("verified")
     with pytest.raises(sv.VerificationError, match="the result does not"):
-        sv.verify(slices, split, shapes={"x": (1, 1, 20)})
+        sv.verify(slices, split)
 
 
 def test_sizes_that_a_result_baked_in_do_not_choose_the_shapes():
@@ -141,7 +139,7 @@ def test_one_blind_output_among_others_is_named():
 
 def test_a_piece_of_size_zero_is_no_blind_spot():
     source = model("y, z = Split <axis = 1> (x, s)", outputs="float y, float z", s=[0, 4])
-    assert "empty" not in sv.verify(source, source)
+    assert "came out empty" not in sv.verify(source, source)
 
 
 @pytest.mark.parametrize("batch", ["n", "2"])

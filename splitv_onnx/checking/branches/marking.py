@@ -21,6 +21,7 @@ SIDES = ("then_branch", "else_branch")
 
 _PLACES, _ZEROS = f"{COUNTS}/places", f"{COUNTS}/zeros"
 _COMPARES = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+_JOINS = {"And", "Not", "Or", "Xor"}
 _MOST_TRACED = 2000
 _MOST_COMPARISONS = 8
 _LARGEST_CONSTANT = 16
@@ -90,16 +91,14 @@ class _Marker:
                 for inner in protos.nodes_in(body)
             ):
                 terms += self._carry(node, scope)
-        for node in (node for node in nodes if node.output and node.output[0] in self._watched):
-            held = self._add(graph, "Cast", node.output[0], to=TensorProto.FLOAT)
+        for name in [name for name in scope.maps[0] if name in self._watched]:
+            held = self._add(graph, "Cast", name, to=TensorProto.FLOAT)
             held = self._add(graph, "ReduceSum", held, keepdims=0)
             terms.append(self._add(graph, "Mul", held, self._event(graph)))
         return self._add(graph, "Sum", _ZEROS, *terms)
 
     def _fork(self, node: onnx.NodeProto, scope: "ChainMap[str, Any]") -> str:
-        makers = (scope.get(name) for name in _upstream(node.input[0], scope))
-        compares = (n for n in makers if isinstance(n, onnx.NodeProto) and n.op_type in _COMPARES)
-        tested = [each.output[0] for each in itertools.islice(compares, _MOST_COMPARISONS)]
+        tested = list(itertools.islice(_clauses(node.input[0], scope), _MOST_COMPARISONS))
         self._watched.update(tested)
         tests = [_test(name, scope) for name in dict.fromkeys([*tested, node.input[0]])]
         bodies = [next(a.g for a in node.attribute if a.name == side) for side in SIDES]
@@ -160,18 +159,40 @@ def _upstream(name: str, scope: _Scope) -> Iterator[str]:
     yield from (name for name, maker in scope.items() if waiting and maker is None)
 
 
+def _clauses(condition: str, scope: _Scope) -> Iterator[str]:
+    """Yield the comparisons and the flags that a condition is made of."""
+    for name in _upstream(condition, scope):
+        if isinstance(node := scope.get(name), onnx.NodeProto):
+            if node.op_type in _COMPARES:
+                yield name
+            elif node.op_type in _JOINS:
+                yield from (flag for flag in node.input if scope.get(flag) is None)
+
+
 def _measures(node: onnx.NodeProto) -> bool:
     return node.op_type in ("Shape", "Size")
 
 
 def _test(name: str, scope: _Scope) -> Test:
     test = Test()
+    measured: list[str] = []
     for each in _upstream(name, scope):
         if (maker := scope.get(each)) is None:
             test.inputs.append(each)
         elif not isinstance(maker, list):
             test.constants += _constants(maker)
-            test.reads_lengths |= isinstance(maker, onnx.NodeProto) and _measures(maker)
+            if isinstance(maker, onnx.NodeProto) and _measures(maker):
+                test.reads_lengths = True
+                measured += maker.input
+    # A length may depend on values too, as behind NonZero or a Loop.
+    behind = (
+        each for name in measured if scope.get(name) is not None for each in _upstream(name, scope)
+    )
+    test.inputs += [
+        each
+        for each in dict.fromkeys(behind)
+        if scope.get(each) is None and each not in test.inputs
+    ]
     return test
 
 

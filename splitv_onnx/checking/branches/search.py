@@ -4,10 +4,13 @@ A changed request is kept, and changed further, if its comparisons come out in a
 gets past nested Ifs, and past conditions of several parts.
 """
 
-from collections import deque
+import hashlib
+import math
+import pickle
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
-import numpy as np
+import onnx_ir as ir
 
 from splitv_onnx import files
 from splitv_onnx.checking.analysed import AnalysedModel
@@ -15,15 +18,19 @@ from splitv_onnx.checking.apart.session import Session, is_crash
 from splitv_onnx.checking.branches import marking
 from splitv_onnx.checking.branches.marking import Fork
 from splitv_onnx.checking.branches.moves import moves
-from splitv_onnx.checking.inputs.axes import Axes
-from splitv_onnx.checking.inputs.given import Array
+from splitv_onnx.checking.inputs.axes import Axes, shape_of
+from splitv_onnx.checking.inputs.effort import BUDGET, Effort
 from splitv_onnx.checking.inputs.oddities import in_turns
 from splitv_onnx.checking.inputs.probing import inlined
 from splitv_onnx.errors import ModelError
-from splitv_onnx.graph.walking import all_nodes, is_op
+from splitv_onnx.graph.integers import condition_of
+from splitv_onnx.graph.walking import all_nodes, is_op, node_label
 from splitv_onnx.runtime.running import Feeds
 
 _MOST_CRASHES = 3
+_FEWEST_RUNS, _MOST_RUNS = 32, 2000
+_A_BRANCH = 2e6
+"""The effort of each turn through an If. In a Loop that is far more than the inputs tell."""
 
 
 class Branches:
@@ -31,62 +38,84 @@ class Branches:
         self._model = analysed.model
         self.forks: list[Fork] = []
         self._entered: set[int] = set()
+        self._dead: set[int] = set()
         self._seen: set[bytes] = set()
         if any(is_op(node, "If") for node in all_nodes(self._model)):
-            self._marked = files.to_proto(inlined(self._model))
+            flat = inlined(self._model)
+            self._marked = files.to_proto(flat)
             self.forks = marking.mark(self._marked)
+            self._dead = _ruled_out(flat, self.forks)
 
-    @property
-    def unentered(self) -> list[str]:
-        return [
-            f"the {side.replace('_', ' ')} of If '{fork.name}'"
+    def unentered(self) -> dict[str, bool]:
+        """Name the branches that have not run, each with whether any request could run it."""
+        return {
+            f"the {side.replace('_', ' ')} of If '{fork.name}'": place not in self._dead
             for fork in self.forks
             for side, place in zip(marking.SIDES, fork.places, strict=True)
             if place not in self._entered
-        ]
+        }
 
-    def explore(self, known: Sequence[Feeds], runs: int) -> list[Feeds]:
-        """Give requests that enter what the known ones do not, found in about so many runs."""
+    def explore(self, known: Sequence[Feeds], effort: Effort) -> list[Feeds]:
+        """Give requests that enter what the known ones do not. The cheapest must come first."""
         if not self.forks:
             return []
         try:
-            session = Session(self._marked, with_library=True, is_own=True)
+            self._session = Session(self._marked, with_library=True, is_own=True)
         except ModelError:
             return []
+        self._effort, self._spent, self._crashes = effort, 0.0, 0
+        self._waiting: deque[Iterator[Feeds]] = deque()
+        self._try(known[0], leeway=None)
+        budget = min(max(2 * BUDGET, _FEWEST_RUNS * self._spent), _MOST_RUNS * self._spent)
         found: list[Feeds] = []
-        crashes = 0
-        waiting: deque[Iterator[Feeds]] = deque()
-        for feeds in known[:runs]:
-            outcome = session.attempt(feeds, leeway=None) if self.unentered else None
-            if isinstance(outcome, dict):
-                waiting += self._note(feeds, outcome[marking.COUNTS])
-        while waiting and runs and crashes < _MOST_CRASHES:
-            if (changed := next(waiting[0], None)) is None:
-                waiting.popleft()
+        tried: set[bytes] = set()
+        while self._waiting and self._spent < budget and self._crashes < _MOST_CRASHES:
+            if (feeds := next(self._waiting[0], None)) is None:
+                self._waiting.popleft()
                 continue
-            waiting.rotate(-1)
-            outcome, before, runs = session.attempt(changed), len(self._entered), runs - 1
-            crashes += is_crash(outcome)
-            if isinstance(outcome, dict):
-                waiting += self._note(changed, outcome[marking.COUNTS])
-                found += [changed] * (len(self._entered) > before)
-        session.close()
+            self._waiting.rotate(-1)
+            # Many Ifs read the same constants, and so ask for the same changes.
+            if (digest := hashlib.sha256(pickle.dumps(feeds)).digest()) not in tried:
+                tried.add(digest)
+                found += [feeds] * self._try(feeds)
+        for feeds in known[1:]:
+            if any(self.unentered().values()):
+                self._try(feeds, leeway=None)
+        self._session.close()
         return found
 
-    def _note(self, feeds: Feeds, counts: Array) -> list[Iterator[Feeds]]:
-        """Give the changes to try next, for each If that the request reached."""
-        happened = counts > 0
-        if happened.tobytes() in self._seen:
-            return []
-        self._seen.add(happened.tobytes())
-        self._entered.update(
-            set(np.flatnonzero(happened).tolist()) & {p for f in self.forks for p in f.places}
-        )
-        axes = Axes(self._model, feeds)
-        return [self._moves(fork, axes) for fork in self.forks if happened[list(fork.places)].any()]
+    def _try(self, feeds: Feeds, leeway: int | None = 1) -> bool:
+        """Tell whether the request enters a new branch, and line up the changes to it."""
+        outcome = self._session.attempt(feeds, leeway)
+        elements = sum(math.prod(shape_of(fed)) for fed in feeds.values())
+        self._spent += self._effort.overhead + self._effort.an_element * elements
+        if not isinstance(outcome, dict):
+            self._crashes += is_crash(outcome)
+            return False
+        counts = outcome[marking.COUNTS]
+        places = [place for fork in self.forks for place in fork.places if counts[place]]
+        self._spent += _A_BRANCH * float(counts[places].sum())
+        is_new = not self._entered.issuperset(places)
+        self._entered.update(places)
+        if (events := (counts > 0).tobytes()) not in self._seen:
+            self._seen.add(events)
+            axes = Axes(self._model, feeds)
+            reached = (fork for fork in self.forks if counts[list(fork.places)].any())
+            self._waiting += (self._moves(fork, axes) for fork in reached)
+        return is_new
 
     def _moves(self, fork: Fork, axes: Axes) -> Iterator[Feeds]:
-        for feeds in in_turns(moves(test, axes) for test in fork.tests):
-            if self._entered.issuperset(fork.places):
+        changes = in_turns(moves(test, axes) for test in fork.tests)
+        while any(place not in self._entered and place not in self._dead for place in fork.places):
+            if (feeds := next(changes, None)) is None:
                 return
             yield feeds
+
+
+def _ruled_out(model: ir.Model, forks: Sequence[Fork]) -> set[int]:
+    """Give the places of the branches that static shapes or constants leave no way into."""
+    ways: defaultdict[str, set[bool | None]] = defaultdict(set)
+    for node in (node for node in all_nodes(model) if is_op(node, "If")):
+        ways[node_label(node)].add(condition_of(node))
+    # The then branch comes first, so a condition that is always true rules out place 1.
+    return {fork.places[way] for fork in forks for way in (False, True) if ways[fork.name] == {way}}

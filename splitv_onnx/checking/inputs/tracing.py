@@ -127,13 +127,18 @@ def share_a_range(
 
 def _as_type(numbers: Array, dtype: np.dtype[Any]) -> Array:
     """Strings are traced as numerals."""
-    return (numbers.astype(str) if dtype.kind == "O" else numbers).astype(dtype)
+    if dtype.kind != "O":
+        return numbers.astype(dtype)
+    distinct, which = np.unique(numbers, return_inverse=True)
+    return distinct.astype(str).astype(dtype)[which]
 
 
 def _as_numbers(array: Array) -> Array:
     if array.dtype.kind != "O":
         return array
-    return np.array([int(text) if _NUMERAL.fullmatch(text) else -1 for text in array], np.int64)
+    texts = array.tolist()
+    read = {text: int(text) if _NUMERAL.fullmatch(text) else -1 for text in set(texts)}
+    return np.fromiter(map(read.__getitem__, texts), np.int64, len(texts))
 
 
 def _spans(sizes: Sequence[int]) -> list[slice]:
