@@ -98,7 +98,57 @@ def changed_weight(model, random):
     tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
 
 
-KINDS = [swapped_pieces, swapped_fields, size_off_by_one, wrong_axis, changed_weight]
+def swapped_words(model, random):
+    lists = (
+        attribute.strings or attribute.ints
+        for node in _nodes(model.graph)
+        for attribute in node.attribute
+        if attribute.name.startswith(("cats_", "keys_"))
+    )
+    _swap_neighbours(random, _pick(random, (keys for keys in lists if len(keys) > 1)))
+
+
+def dropped_check(model, random):
+    """Slices in place of a Split, or a Clip before a Gather: alike on every sound request."""
+    tensors, graph = _tensors(model), model.graph
+    at, node = _pick(
+        random,
+        (
+            (at, node)
+            for at, node in enumerate(graph.node)
+            if (node.op_type == "Split" and node.input[1:] and node.input[1] in tensors)
+            or (node.op_type == "Gather" and node.input[0] in tensors)
+        ),
+    )
+
+    def stored(numbers):
+        graph.initializer.append(
+            numpy_helper.from_array(np.int64(numbers), f"k{len(graph.initializer)}")
+        )
+        return graph.initializer[-1].name
+
+    if node.op_type == "Gather":
+        rows = tensors[node.input[0]].dims[0]
+        clip = onnx.helper.make_node(
+            "Clip", [node.input[1], stored(-rows), stored(rows - 1)], ["clipped"]
+        )
+        node.input[1] = "clipped"
+        graph.node.insert(at, clip)
+        return
+    edges = itertools.pairwise([0, *numpy_helper.to_array(tensors[node.input[1]]).cumsum()])
+    axis = stored([next((a.i for a in node.attribute if a.name == "axis"), 0)])
+    slices = [
+        onnx.helper.make_node(
+            "Slice", [node.input[0], stored([start]), stored([end]), axis], [piece]
+        )
+        for piece, (start, end) in zip(node.output, edges, strict=True)
+    ]
+    del graph.node[at]
+    for each in slices:
+        graph.node.insert(at, each)
+
+
+KINDS = [swapped_pieces, swapped_fields, size_off_by_one, wrong_axis, changed_weight, swapped_words]
 
 
 def silent_mutants(source, feeds, kind, attempts):

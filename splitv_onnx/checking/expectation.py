@@ -107,16 +107,20 @@ class Expectation:
         unentered: dict[str, bool] = {}
         for branches in [theirs] if is_alike else [theirs, ours]:
             known = [base.feeds, *(trial.feeds for trial in trials if trial is not base)]
-            for feeds in branches.explore(known, self._free.maker.effort):
-                outcome = self._free.attempt(feeds)
-                if isinstance(outcome, dict):
-                    trials.append(dataclasses.replace(base, feeds=feeds, outputs=outcome))
-                    self._detours.append(feeds)
-                elif not is_crash(outcome):
-                    request = Request(oddities.BRANCH, "inputs chosen to enter a branch", feeds)
-                    self._refused_detours.append((request, outcome))
+            branches.explore(known, self._free.maker.effort, self._adopt)
             unentered |= branches.unentered()
         return unentered
+
+    def _adopt(self, feeds: Feeds) -> bool:
+        outcome = self._free.attempt(feeds)
+        if isinstance(outcome, dict):
+            trial = dataclasses.replace(self._requests.base, feeds=feeds, outputs=outcome)
+            self._cases.trials.append(trial)
+            self._detours.append(feeds)
+        elif not is_crash(outcome):
+            request = Request(oddities.BRANCH, "inputs chosen to enter a branch", feeds)
+            self._refused_detours.append((request, outcome))
+        return not is_crash(outcome)
 
     @functools.cached_property
     def _odd(self) -> list[tuple[Request, Outcome]]:

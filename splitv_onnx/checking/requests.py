@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.apart import process
 from splitv_onnx.checking.apart.session import Outcome, is_crash
 from splitv_onnx.checking.cases import lengthened, work_of
 from splitv_onnx.checking.inputs import oddities
-from splitv_onnx.checking.inputs.axes import Axes, shape_of
+from splitv_onnx.checking.inputs.axes import Axes, elements_in, shape_of
 from splitv_onnx.checking.inputs.effort import BUDGET
 from splitv_onnx.checking.inputs.oddities import Request
 from splitv_onnx.checking.trials import Trial, Trials
@@ -19,7 +20,10 @@ from splitv_onnx.runtime.running import Feeds
 _FEWEST, _MOST = 14, 600
 _MOST_CRASHES = 2
 """Of one kind. Each costs a new process, and a new load of both models."""
-_MOST_BASES = 4
+_MOST_BASES, _LARGEST_BASE = 4, 8
+"""The second is in times the size of the first."""
+_MOST_SECONDS = 20.0
+"""For when the estimate of effort is far too low."""
 
 
 class Requests:
@@ -47,11 +51,16 @@ class Requests:
 
         Where the source crashes, nothing is expected of the result.
         """
-        bases = [self.base.feeds, *others][:_MOST_BASES]
+        most = _LARGEST_BASE * elements_in(self.base.feeds)
+        cheap = (feeds for feeds in others if elements_in(feeds) <= most)
+        deadline = process.seconds_spent() + _MOST_SECONDS
+        bases = [self.base.feeds, *cheap][:_MOST_BASES]
         crashes = Counter[str]()
         for request in itertools.islice(
             oddities.in_turns(map(self._made_from, bases)), self.affordable
         ):
+            if process.seconds_spent() > deadline:
+                return
             if crashes[request.kind] < _MOST_CRASHES:
                 if is_crash(outcome := self._free.attempt(request.feeds)):
                     crashes[request.kind] += 1

@@ -5,20 +5,20 @@ gets past nested Ifs, and past conditions of several parts.
 """
 
 import hashlib
-import math
 import pickle
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import onnx_ir as ir
 
 from splitv_onnx import files
 from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.apart import process
 from splitv_onnx.checking.apart.session import Session, is_crash
 from splitv_onnx.checking.branches import marking
 from splitv_onnx.checking.branches.marking import Fork
 from splitv_onnx.checking.branches.moves import moves
-from splitv_onnx.checking.inputs.axes import Axes, shape_of
+from splitv_onnx.checking.inputs.axes import Axes
 from splitv_onnx.checking.inputs.effort import BUDGET, Effort
 from splitv_onnx.checking.inputs.oddities import in_turns
 from splitv_onnx.checking.inputs.probing import inlined
@@ -29,6 +29,8 @@ from splitv_onnx.runtime.running import Feeds
 
 _MOST_CRASHES = 3
 _FEWEST_RUNS, _MOST_RUNS = 32, 2000
+_MOST_SECONDS = 10.0
+"""For when the estimate of effort is far too low."""
 _A_BRANCH = 2e6
 """The effort of each turn through an If. In a Loop that is far more than the inputs tell."""
 
@@ -55,54 +57,60 @@ class Branches:
             if place not in self._entered
         }
 
-    def explore(self, known: Sequence[Feeds], effort: Effort) -> list[Feeds]:
-        """Give requests that enter what the known ones do not. The cheapest must come first."""
+    def explore(
+        self, known: Sequence[Feeds], effort: Effort, adopt: Callable[[Feeds], bool]
+    ) -> None:
+        """Offer `adopt` the requests that enter what the known ones do not.
+
+        The first known one should be the cheapest. A request that is not adopted does not count.
+        """
         if not self.forks:
-            return []
+            return
         try:
             self._session = Session(self._marked, with_library=True, is_own=True)
         except ModelError:
-            return []
+            return
         self._effort, self._spent, self._crashes = effort, 0.0, 0
         self._waiting: deque[Iterator[Feeds]] = deque()
-        self._try(known[0], leeway=None)
+        self._try(known[0])
+        deadline = process.seconds_spent() + _MOST_SECONDS
         budget = min(max(2 * BUDGET, _FEWEST_RUNS * self._spent), _MOST_RUNS * self._spent)
-        found: list[Feeds] = []
         tried: set[bytes] = set()
         while self._waiting and self._spent < budget and self._crashes < _MOST_CRASHES:
             if (feeds := next(self._waiting[0], None)) is None:
                 self._waiting.popleft()
                 continue
+            if process.seconds_spent() > deadline:
+                break
             self._waiting.rotate(-1)
             # Many Ifs read the same constants, and so ask for the same changes.
             if (digest := hashlib.sha256(pickle.dumps(feeds)).digest()) not in tried:
                 tried.add(digest)
-                found += [feeds] * self._try(feeds)
+                self._try(feeds, adopt)
         for feeds in known[1:]:
             if any(self.unentered().values()):
-                self._try(feeds, leeway=None)
+                self._try(feeds)
         self._session.close()
-        return found
 
-    def _try(self, feeds: Feeds, leeway: int | None = 1) -> bool:
-        """Tell whether the request enters a new branch, and line up the changes to it."""
-        outcome = self._session.attempt(feeds, leeway)
-        elements = sum(math.prod(shape_of(fed)) for fed in feeds.values())
-        self._spent += self._effort.overhead + self._effort.an_element * elements
+    def _try(self, feeds: Feeds, adopt: Callable[[Feeds], bool] | None = None) -> None:
+        """Note what the request enters, and line up the changes to it."""
+        outcome = self._session.attempt(feeds, leeway=1 if adopt else None)
+        self._spent += self._effort.of_feeds(feeds)
         if not isinstance(outcome, dict):
             self._crashes += is_crash(outcome)
-            return False
+            return
         counts = outcome[marking.COUNTS]
         places = [place for fork in self.forks for place in fork.places if counts[place]]
         self._spent += _A_BRANCH * float(counts[places].sum())
-        is_new = not self._entered.issuperset(places)
+        if adopt and not self._entered.issuperset(places) and not adopt(feeds):
+            self._crashes += 1
+            return
         self._entered.update(places)
         if (events := (counts > 0).tobytes()) not in self._seen:
             self._seen.add(events)
             axes = Axes(self._model, feeds)
             reached = (fork for fork in self.forks if counts[list(fork.places)].any())
             self._waiting += (self._moves(fork, axes) for fork in reached)
-        return is_new
 
     def _moves(self, fork: Fork, axes: Axes) -> Iterator[Feeds]:
         changes = in_turns(moves(test, axes) for test in fork.tests)

@@ -1,5 +1,6 @@
 """The dynamic dimensions of one request, and the same request at other lengths."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -73,6 +74,10 @@ class Axes:
 def shape_of(fed: Any) -> tuple[int, ...]:
     """Give a tensor's shape, or that of a sequence's first."""
     return np.shape(fed[0] if isinstance(fed, list) and fed else fed)
+
+
+def elements_in(feeds: Feeds) -> int:
+    return sum(math.prod(shape_of(fed)) for fed in feeds.values())
 
 
 def _resized(fed: Any, axis: int, length: int) -> Any:

@@ -4,10 +4,12 @@ import math
 
 import onnx_ir as ir
 
+from splitv_onnx.checking.inputs.axes import elements_in
 from splitv_onnx.checking.inputs.tracing import InputShapes
 from splitv_onnx.domain.table import OPS
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import all_nodes
+from splitv_onnx.runtime.running import Feeds
 
 BUDGET = 3e10
 """In multiplications: about a second."""
@@ -39,3 +41,6 @@ class Effort:
 
     def of(self, shapes: InputShapes) -> float:
         return self.overhead + self.an_element * sum(map(math.prod, shapes.values()))
+
+    def of_feeds(self, feeds: Feeds) -> float:
+        return self.overhead + self.an_element * elements_in(feeds)
