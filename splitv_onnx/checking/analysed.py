@@ -28,6 +28,9 @@ RUNS_AS_WRITTEN = {survey.TWINS, "missing-function", "run-time-rest", "stale-sha
 
 
 class AnalysedModel:
+    is_portable = False
+    """Whether it is known to have been written for the target `portable`."""
+
     def __init__(self, source: files.ModelSource, just_written: ir.Model | None = None) -> None:
         """`just_written` is the source as a pass has left it, which spares analysing it again."""
         self.source = source

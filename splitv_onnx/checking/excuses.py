@@ -5,6 +5,7 @@ Each is looked into only after a difference has shown, since most need a further
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,7 @@ from splitv_onnx.targets.emitting import in_standard_ops, restore_sliced
 _ACCIDENTS = ("re-use buffer", "division by zero", "modulo by zero")
 """In onnxruntime's words for failures that are its own, and that ONNX does not ask for."""
 _AMBIGUOUS_REST = "cannot be reshaped"
+_SPLIT_FAILS = re.compile(r"running SplitV? node")
 _TAKES_A_MAXIMUM = (
     *("ArgMax", "ArgMin", "Clip", "GlobalMaxPool", "Hardmax", "Max", "MaxPool", "Min"),
     *("ReduceMax", "ReduceMin", "Relu", "TopK"),
@@ -43,6 +45,13 @@ def is_accident(refusal: ModelError, feeds: Feeds, answer: dict[str, Any]) -> bo
         if _AMBIGUOUS_REST in words or any(is_empty):
             return True
     return any(accident in words for accident in _ACCIDENTS)
+
+
+def is_too_short(refusal: ModelError, feeds: Feeds, sound: Feeds) -> bool:
+    """Tell whether a split refuses a request that is shorter than one which it takes."""
+    shapes = ((shape_of(feeds[name]), shape_of(fed)) for name, fed in sound.items())
+    is_shorter = any(a < b for pair in shapes for a, b in zip(*pair, strict=False))
+    return is_shorter and bool(_SPLIT_FAILS.search(str(refusal.__cause__)))
 
 
 class Excuses:

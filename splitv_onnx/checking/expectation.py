@@ -171,6 +171,11 @@ class Expectation:
             is_crash(refusal)
             or excuses.is_accident(refusal, feeds, actual)
             or self._for_result.clamps(feeds)
+            # A rule may have left a Slice for one piece alone, which bears no mark.
+            or (
+                self._result.is_portable
+                and excuses.is_too_short(refusal, feeds, self._requests.base.feeds)
+            )
             or self._for_result.skips_a_check(feeds)
         )
         words = f"the result answers on {way}, where the source refuses: {refusal}"

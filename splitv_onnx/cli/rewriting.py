@@ -17,6 +17,7 @@ from splitv_onnx.cli import arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.passes.results import RewriteResult
 from splitv_onnx.runtime.running import Feeds
+from splitv_onnx.targets.emitting import Target
 from splitv_onnx.timing import short_run
 
 
@@ -58,6 +59,7 @@ def verify_and_save(
         nonlocal verdict, times
         start = _processor_time()
         after = AnalysedModel(draft, result.model)
+        after.is_portable = options.target == Target.PORTABLE
         before = AnalysedModel(source) if result.modified else after.standing_for(source)
         allowed = tolerance.for_rewrite(
             before.model, after.model, result.is_exact, options.tolerance

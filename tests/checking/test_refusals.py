@@ -95,6 +95,14 @@ def test_only_our_own_slices_may_clamp(opset):
     assert_caught(portable, source, REFUSES)
 
 
+def test_the_target_portable_may_clamp_the_one_piece_that_is_used(cli):
+    source = sv.SplitV([2, -1, 3], 1, 3).to_model(["n", "w"], "float32", "custom")
+    del source.graph.output[2], source.graph.output[0]
+    onnx.save(source, "m.onnx")
+    status, out, _ = cli("optimize", "m.onnx", "-o", "out.onnx", "--target", "portable")
+    assert (status, "where that is allowed" in out) == (0, True)
+
+
 def test_a_repair_may_answer_what_the_fault_refused():
     source = model("y, b = Split(x, s)", "float[6] x, int64[2] s")
     source.producer_name = "tf2onnx"
