@@ -55,6 +55,19 @@ def test_where_the_source_crashes_nothing_is_expected_and_the_rest_is_checked(cr
     assert "alike (other lengths)" in sv.verify(crashing, crashing)
 
 
+def test_a_crash_that_needs_the_runtimes_own_rewrites():
+    head, w = "g (float[n, 3, 2] x) => (float[3, n, 2] y)", np.ones((3, 2, 2), "f")
+    fused = parse(f"{head} {{ t = Transpose <perm = [1, 0, 2]> (x) y = MatMul(t, w) }}", w=w)
+    body = "t = Transpose <perm = [1, 0, 2]> (x) a = Neg(t) b = Neg(a) y = MatMul(b, w)"
+    apart = parse(f"{head} {{ {body} }}", w=w)
+    empty = {"x": np.zeros((0, 3, 2), "f")}
+    assert not is_crash(Session(fused, with_library=False).attempt(empty))
+    if not is_crash(Session(fused, with_library=False, rewrites=True).attempt(empty)):
+        pytest.skip("this onnxruntime's fused product takes an empty batch")
+    with pytest.raises(sv.VerificationError, match=r"rewrites on.*crashes"):
+        sv.verify(apart, fused)
+
+
 def test_a_run_that_takes_gigabytes_is_ended():
     assert "alike (other lengths)" in sv.verify(model("memory"), model())
     with pytest.raises(sv.VerificationError, match="far more memory"):
