@@ -41,6 +41,7 @@ class Body:
     ) -> None:
         self._builder = builder
         self._node = node
+        self.opset, self.is_function = builder.opset, node is None
         self._late_zero: Expr | None = None
         self._top: Body = top or self
         self._constants: set[ir.Value] = top._constants if top else set()
@@ -60,7 +61,7 @@ class Body:
             arrays = [term for term in terms if isinstance(term, np.ndarray)]
             if (array := compute(node, arrays, self._builder.opset)) is not None:
                 return array
-        is_constant = op_type not in ("If", "Loop") and self._constants.issuperset(values)
+        is_constant = op_type != "If" and self._constants.issuperset(values)
         builder = (self._top if is_constant else self)._builder
         result = builder.op(op_type, *map(self.value, terms), **attributes)
         return self._as_constant(result) if is_constant else result
@@ -182,13 +183,20 @@ class Body:
         }
         return self.If(condition, **graphs)
 
-    def repeat(self, turns: Expr, first: Expr, step: Callable[["Body", Expr, Expr], Expr]) -> Expr:
-        """Loop over `step(f, turn, state)`, whose state is a float tensor."""
-        kinds = {"turn": ir.DataType.INT64, "go": ir.DataType.BOOL, "state": ir.DataType.FLOAT}
-        turn, go, state = inputs = [ir.val(self._builder.name(n), t) for n, t in kinds.items()]
-        turn.shape = go.shape = ir.Shape(())
-        body = self._graph(inputs, lambda f: [go, step(f, turn, state)])
-        return self.Loop(self.Squeeze(turns), np.array(True), first, body=body)
+    def repeat(self, start: Expr, end: Expr, first: Expr, step: "Step") -> Expr:
+        """Loop from one place, a vector of one, until another. The state is a float tensor."""
+        whole, flag = ir.DataType.INT64, ir.DataType.BOOL
+        kinds = {"turn": whole, "go": flag, "place": whole, "state": ir.DataType.FLOAT}
+        inputs = [ir.val(self._builder.name(name), kind) for name, kind in kinds.items()]
+        inputs[0].shape = inputs[1].shape = ir.Shape(())
+
+        def turn(f: Body) -> list[Expr]:
+            place, state = step(f, *inputs[2:])
+            return [f.Squeeze(f.Less(place, end)), place, state]
+
+        operands = map(self.value, (self.Squeeze(self.Less(start, end)), start, first))
+        body = self._graph(inputs, turn)
+        return self._builder.node("Loop", [None, *operands], 2, body=body).outputs[1]
 
     def _graph(self, inputs: list[ir.Value], build: Callable[["Body"], list[Expr]]) -> ir.Graph:
         builder = self._builder.nested()
@@ -201,6 +209,8 @@ class Body:
 
 
 Branch = Callable[[Body], Expr]
+Step = Callable[[Body, Expr, Expr], tuple[Expr, Expr]]
+"""Takes a Loop's place and its state, and gives the next ones."""
 Meaning = Callable[..., Expr]
 """Takes a Body and the op's inputs, and gives its output."""
 

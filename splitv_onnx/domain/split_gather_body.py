@@ -7,6 +7,7 @@ Gather copies whole rows where widths are equal. Looked-up values are [batch, ba
 import enum
 import math
 
+import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.domain.bodies import Body, Expr
@@ -16,7 +17,9 @@ _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 _INT, _INTS, _FLOATS = ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOATS
 _END = 2**62
 _ELEMENTS_A_TURN = 2**20
-"""Bags with offsets are padded to the longest, so they are pooled in turns of bounded size."""
+"""Bags are padded to the longest, so they are pooled in turns of bounded size."""
+_TURNS_AT_ONCE = 4
+"""A Loop over fixed bags cannot skip the steps that a layout does not need, so it starts late."""
 
 
 class Kind(enum.IntEnum):
@@ -146,15 +149,32 @@ def _fixed_bags(f: Body, lookups: _Lookups, matrix: Expr, ids: ir.Value) -> Expr
     places = f.Unsqueeze(f.indices(f.largest(lengths)), [1])
     is_live = f.Less(places, lengths)
     columns = f.Add(lookups.attribute(f, "columns"), f.Where(is_live, places, 0))
-    values = lookups.fetch(f, f.cast(f.Gather(matrix, columns, axis=1), _INT64, ids))
+    pools = f.any(f.Greater(lengths, 1))
 
-    def pooled(f: Body) -> Expr:
+    def of_rows(f: Body, rows: Expr) -> Expr:
+        values = lookups.fetch(f, f.cast(f.Gather(rows, columns, axis=1), _INT64, ids))
         live = f.if_needed(
             f.any(f.Not(is_live)), lambda f: lookups.mask(f, values, is_live), values
         )
-        return lookups.average(f, lookups.pool(f, live), lengths)
+        return f.if_needed(
+            pools, lambda f: lookups.average(f, lookups.pool(f, live), lengths), live
+        )
 
-    return f.if_needed(f.any(f.Greater(lengths, 1)), pooled, values)
+    if not f.is_function:  # The runtimes that need it inlined may have no Loop.
+        return of_rows(f, matrix)
+    step = f.Add(f.Div(_ELEMENTS_A_TURN, f.Mul(f.largest(lengths), lookups.width)), 1)
+    at_once = f.Mul(step, _TURNS_AT_ONCE)
+    first = of_rows(f, f.choose(pools, lambda f: f.Slice(matrix, [0], at_once), matrix))
+
+    def add_rows(f: Body, start: Expr, pooled: Expr) -> tuple[Expr, Expr]:
+        end = f.Add(start, step)
+        return end, f.Concat(pooled, of_rows(f, f.Slice(matrix, start, end)), axis=0)
+
+    def with_the_rest(f: Body) -> Expr:
+        batch = f.late(f.Slice(f.Shape(matrix), [0], [1]), ids)
+        return f.repeat(at_once, batch, first, add_rows)
+
+    return f.choose(pools, with_the_rest, first)
 
 
 def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Expr, offsets: Expr) -> Expr:
@@ -162,22 +182,27 @@ def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Expr, offsets: Expr) -> 
     count, stride = (f.Slice(shape, [axis], [axis + 1]) for axis in (0, 1))
     firsts, counts = _read_offsets(f, lookups, offsets, count)
     batch = f.late(f.Slice(f.Shape(counts), [0], [1]), ids)
-    longest = f.largest(f.Concat(f.Reshape(counts, [-1]), [1], axis=0))
-    affordable = f.Add(f.Div(_ELEMENTS_A_TURN, f.Add(f.Mul(batch, lookups.width), 1)), 1)
-    step = f.Min(affordable, longest)
+    longest_of_row = f.Reshape(f.reduce("ReduceMax", counts, 2), [-1])
+    longest = f.largest(f.Concat(longest_of_row, [0], axis=0))
     # A place past the end of its bag reads the id 0 that is appended here.
     listed = f.Concat(f.Reshape(ids, [-1]), [0], axis=0)
     columns = lookups.attribute(f, "columns")
 
-    def add_places(f: Body, turn: Expr, pooled: Expr) -> Expr:
-        places = f.Unsqueeze(f.Add(f.indices(step), f.Mul(turn, step)), [1])
-        is_live = f.Less(places, counts)
-        positions = f.Where(is_live, f.Add(f.Mul(f.Add(firsts, places), stride), columns), -1)
+    def add_places(f: Body, done: Expr, pooled: Expr) -> tuple[Expr, Expr]:
+        """Only the rows with ids left take part, or a long bag would cost time in all."""
+        rows = f.Reshape(f.NonZero(f.Greater(longest_of_row, done)), [-1])
+        affordable = f.Add(f.Div(_ELEMENTS_A_TURN, f.Mul(f.Shape(rows), lookups.width)), 1)
+        step = f.Min(affordable, f.Sub(longest, done))
+        places = f.Unsqueeze(f.Add(f.indices(step), done), [1])
+        is_live = f.Less(places, f.Gather(counts, rows))
+        in_column = f.Add(f.Gather(firsts, rows), places)
+        positions = f.Where(is_live, f.Add(f.Mul(in_column, stride), columns), -1)
         values = lookups.mask(f, lookups.fetch(f, f.Gather(listed, positions)), is_live)
-        return lookups.pool(f, f.Concat(pooled, values, axis=1))
+        so_far = lookups.pool(f, f.Concat(f.Gather(pooled, rows), values, axis=1))
+        return f.Add(done, step), f.ScatterND(pooled, f.Unsqueeze(rows, [1]), so_far)
 
     nothing = f.Expand(lookups.neutral, f.Concat(batch, [1], lookups.line_shape, axis=0))
-    pooled = f.repeat(f.Add(f.Div(f.Sub(longest, 1), step), 1), nothing, add_places)
+    pooled = f.repeat(np.zeros(1, np.int64), longest, nothing, add_places)
     return lookups.clear_empty(f, lookups.average(f, pooled, counts), counts)
 
 

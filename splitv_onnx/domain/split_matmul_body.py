@@ -14,6 +14,7 @@ from splitv_onnx.domain.bodies import Body, Branch, Expr
 from splitv_onnx.graph import facts
 
 _INTS, _FLOAT = ir.AttributeType.INTS, ir.AttributeType.FLOAT
+_ALLOW_ZERO_OPSET = 14
 
 
 class Activation(enum.IntEnum):
@@ -52,8 +53,16 @@ def _with_leading_axes(f: Body, matrix: Expr, data: ir.Value, width: Expr) -> Ex
     if facts.rank_of(data) == 2:
         return matrix
     leading = f.Slice(f.Shape(data), [0], [-1])
-    # To Reshape, a 0 would mean the matrix's own dimension.
-    return f.Reshape(matrix, f.Concat(f.Where(f.Equal(leading, 0), -1, leading), width, axis=0))
+    if f.is_function and f.opset >= _ALLOW_ZERO_OPSET:
+        return f.Reshape(matrix, f.Concat(leading, width, axis=0), allowzero=1)
+    # To Reshape, a 0 would mean the matrix's own dimension, and only one length can be -1.
+    is_empty, dims = f.Equal(leading, 0), facts.shape_of(data)
+    if dims is not None and sum(not isinstance(dim, int) or not dim for dim in dims[:-1]) < 2:
+        return f.Reshape(matrix, f.Concat(f.Where(is_empty, -1, leading), width, axis=0))
+    is_first = f.Equal(f.CumSum(f.cast(is_empty, ir.DataType.INT32), 0), np.ones(1, np.int32))
+    lengths = f.Where(is_empty, f.Where(is_first, -1, 1), leading)
+    shaped = f.Reshape(matrix, f.Concat(lengths, width, axis=0))
+    return f.Expand(shaped, f.Concat(leading, width, axis=0))
 
 
 def _matrices(f: Body, weights: Expr, depths: Expr, widths: Expr) -> Expr:

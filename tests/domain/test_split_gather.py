@@ -100,6 +100,22 @@ def test_one_long_bag_among_many_is_pooled_in_turns():
     case.check(stock_session(case.model()).run(None, case.feeds)[0])
 
 
+def test_many_rows_of_fixed_bags_are_pooled_in_turns():
+    rng = np.random.default_rng(0)
+    fields = [Lookup(0, 0, 4, 64, 50, Kind.MEAN), Lookup(3, 0, 4, 64, 7, Kind.MAX), Dense(1)]
+    case = Gather(rng.integers(4, size=(900, 50)), rng.standard_normal(256, np.float32), fields)
+    for optimized in (False, True):
+        case.check(stock_session(case.model(), optimized).run(None, case.feeds)[0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("style", STYLES)
+def test_an_empty_batch(style, seed):
+    case = random_gather(seed, style, batch=0)
+    for session in sessions(case.model()):
+        case.check(session.run(None, case.feeds)[0])
+
+
 def test_inlined_lookups_are_a_few_common_ops():
     case = Gather(np.zeros((1, 5), np.float32), TABLE, [*TWO_TABLES, Dense(2, 3)])
     found = ops(sv.convert(case.model(), "standard"))

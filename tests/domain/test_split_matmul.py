@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from fused import MatMul, random_matmul
+from fused import MatMul, build, random_matmul
 from graphs import OPSETS, noise, ops, stock_session
 
 import splitv_onnx as sv
@@ -28,6 +28,33 @@ def test_it_agrees_with_numpy(seed):
     )
     for session in sessions(case.model([13, 17, 18, OPSETS[-1]][seed % 4])):
         case.check(session.run(None, case.feeds)[0])
+
+
+@pytest.mark.parametrize("leading", [(0,), (0, 3), (2, 0), (0, 0), (0, 2, 0)])
+@pytest.mark.parametrize("widths", [[8], [8, 8, 8], [1, 3, 8]])
+def test_an_empty_batch(leading, widths):
+    for seed, opset in ((0, 13), (1, 18)):
+        case = random_matmul(seed, leading, Activation.RELU, widths)
+        for session in sessions(case.model(opset)):
+            case.check(session.run(None, case.feeds)[0])
+
+
+@pytest.mark.parametrize("leading", [(0,), (0, 3)])
+@pytest.mark.parametrize("shape", [(8, 2), (1, 8, 2)])
+def test_an_empty_batch_reaches_the_next_product(leading, shape):
+    """Before 1.32, onnxruntime can die of one in a MatMul into which it has fused a Transpose."""
+    case = MatMul(noise(*leading, 4), [Layer(0, noise(2, 4)), Layer(2, noise(2, 4))])
+    weights, expected = noise(*shape), case.expected()
+    if len(shape) == len(leading) + 1 == 3:  # Nor can it broadcast a length of 1 to 0.
+        weights = weights[0]
+
+    def write(b, x):
+        return [b.op("MatMul", *case.write(b, x), b.constant(weights))]
+
+    model = build(case.feeds, write)
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    for each in (model, sv.convert(model, "standard")):
+        assert stock_session(each).run(None, case.feeds)[0].shape == (expected @ weights).shape
 
 
 def test_a_nan_or_an_infinity_stays_in_its_piece():
