@@ -1,10 +1,19 @@
 """EmbeddingBags as Loops, in the two shapes that PyTorch's exporters give them. `#` is the table."""
 
+import re
+
 import numpy as np
-from graphs import noise, parse
+import onnx
+import onnxruntime
+from graphs import assert_same, noise, parse, stock_session
+
+import splitv_onnx as sv
+from splitv_onnx import files
+from splitv_onnx.runtime import library
 
 WIDTH = 4
 _REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "max": "ReduceMax"}
+_TYPES = {"float": np.float32, "double": np.float64, "float16": np.float16}
 _CONSTANTS = {
     **{"zero": 0, "one": 1, "yes": True, "unit": np.float32([1])},
     **{"v0": [0], "v1": [1], "v2": [2], "flat": [-1], "far": [2**63 - 1]},
@@ -71,7 +80,7 @@ def while_loop(mode="sum", has_end=False, weighted=False, opset=18):
     bag# = ConcatFromSequence <axis = 0> (list#) """
 
 
-def model(loops, inputs, before="", opset=18, rows=(5, 9, 7), **constants):
+def model(loops, inputs, before="", opset=18, rows=(5, 9, 7), dtype="float", **constants):
     """Join one Loop for each table side by side. `inputs` and `before` may hold a `#` too."""
 
     def for_each(text):
@@ -82,11 +91,19 @@ def model(loops, inputs, before="", opset=18, rows=(5, 9, 7), **constants):
     body += f" y = Concat <axis = 1> ({', '.join(for_each('bag#'))})"
     for k in range(len(loops)):
         constants = {
-            f"table_{k}": noise(rows[k % len(rows)], WIDTH, seed=k),
+            f"table_{k}": noise(rows[k % len(rows)], WIDTH, seed=k).astype(_TYPES[dtype]),
             f"k_{k}_": k,
         } | constants
-    used = {name: value for name, value in (_CONSTANTS | constants).items() if name in body}
-    return parse(f"g ({declared}) => (float[?, ?] y) {{ {body} }}", opset, **used)
+    words = set(re.findall(r"\w+", body))
+    used = {name: value for name, value in (_CONSTANTS | constants).items() if name in words}
+    if "unit" in used:
+        used["unit"] = used["unit"].astype(_TYPES[dtype])
+    text = f"g ({declared}) => (float[?, ?] y) {{ {body} }}".replace("float[", f"{dtype}[")
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(_TYPES[dtype]))
+    text = text.replace("<to = 1>", f"<to = {code}>").replace(
+        "Empty()", f"Empty <dtype = {code}> ()"
+    )
+    return parse(text, opset, **used)
 
 
 def stacked(loops, **settings):
@@ -99,10 +116,51 @@ def stacked(loops, **settings):
 
 
 def jagged(loops, **settings):
-    return model(loops, ["int64[?] ids#", "int64[batch] offsets#"], **settings)
+    weights = ["float[?] weights#"] * ("weights#" in "".join(loops))
+    return model(loops, ["int64[?] ids#", "int64[batch] offsets#", *weights], **settings)
 
 
-def fixed(loops, shape="batch, 3", **settings):
+def fixed(loops, shape="batch, 3", weights=None, **settings):
     before = """shape# = Shape(matrix#) numel# = ReduceProd <keepdims = 0> (shape#)
     step# = Gather(shape#, one) offsets# = Range(zero, numel#, step#) ids# = Reshape(matrix#, flat) """
-    return model(loops, [f"int64[{shape}] matrix#"], before, **settings)
+    inputs = [f"int64[{shape}] matrix#"]
+    if "weights#" in "".join(loops):
+        inputs.append(f"float[{weights or shape}] scales#")
+        before += "weights# = Reshape(scales#, flat) "
+    return model(loops, inputs, before, **settings)
+
+
+def rewritten(source, **settings):
+    step = sv.passes.OptimizePass(**settings)
+    return files.to_proto(step(files.load(source)).model), step.report
+
+
+def outcome(session, feeds):
+    """Give the outputs, or None for a refusal."""
+    try:
+        return session.run(None, feeds)
+    except Exception as error:
+        if not type(error).__module__.startswith("onnxruntime"):
+            raise
+        return None
+
+
+def assert_alike(source, result, requests, atol=1e-5):
+    """Both answer each request alike, or both refuse it. Give whether each was answered."""
+    onnx.checker.check_model(result, full_check=True)
+    oracle = stock_session(source, optimized=False)
+    sessions = [stock_session(result), stock_session(result, optimized=False)]
+    if result.functions and library.find_library():
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        sessions.append(sv.session(result, sess_options=options))
+    answered = []
+    for feeds in requests:
+        expected = outcome(oracle, feeds)
+        answered.append(expected is not None)
+        for session in sessions:
+            if expected is None:
+                assert outcome(session, feeds) is None, feeds
+            else:
+                assert_same(session.run(None, feeds), expected, atol)
+    return answered

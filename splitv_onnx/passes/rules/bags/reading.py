@@ -154,9 +154,18 @@ def _bag(frame: _Frame, start: Sum, end: Sum, sliced: ir.Value | Rows) -> Bag | 
     clears_empty = all(_is_zeros(row(*kind), zeros) for kind in kinds)
     if not clears_empty and any(row(*kind) != row(False, *kind[1:]) for kind in kinds):
         return None
-    pooling = usual.pooling
     return Bag(
-        frame.loop, frame.result, rows, width, dtype, pooling, bounds, clears_empty, last != usual
+        frame.loop,
+        frame.result,
+        rows,
+        rows.listed,
+        width,
+        dtype,
+        usual.pooling,
+        bounds,
+        clears_empty,
+        overruns=last != usual,
+        needs_a_bag=frame.sequence is not None,
     )
 
 

@@ -5,6 +5,10 @@ import dataclasses
 import onnx_ir as ir
 
 from splitv_onnx.domain.split_gather_body import Kind
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.builder import Builder
+from splitv_onnx.graph.elements import Length
+from splitv_onnx.graph.walking import is_op
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,11 +22,20 @@ class Rows:
     cast: ir.DataType | None = None
     is_inside: bool = False
     """Whether the table is stored in the Loop's body, where some optimizers put it."""
+    whole: ir.Value | None = None
+    """The matrix, where the model makes all of it before the Loop, and so checks every id."""
+    nodes: tuple[ir.Node | None, ...] = ()
+    """Its Gather and its Mul."""
 
     @property
     def listed(self) -> ir.Value:
         """Give a value whose first axis has one element for each row."""
         return self.ids or self.table
+
+    def table_in(self, b: Builder) -> ir.Value:
+        """Give the table as a node beside the Loop can read it."""
+        inner = facts.stored_tensor(self.table) if self.is_inside else None
+        return self.table if inner is None else b.stored(inner, "table")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +54,10 @@ class Fixed:
     length: int | None
     matrix: ir.Value | None
     """The ids as [bags, length], if the model has them so. It does where the length is dynamic."""
-    trusts_names: bool = False
-    """Whether the bags were counted on another input, whose dimension only has the same name."""
+    counted_on: Length | None = None
+    """Where the bags were counted, if on an input whose dimension only has the matrix's name."""
+    nodes: tuple[ir.Node | None, ...] = ()
+    """The Range that gives the offsets."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +66,8 @@ class Bag:
     result: ir.Value
     """Of [bags, width]."""
     rows: Rows
+    counted: ir.Value
+    """The list whose length the Loop takes for the number of rows."""
     width: int
     dtype: ir.DataType
     pooling: Kind
@@ -59,3 +76,17 @@ class Bag:
     """Whether the Loop gives zeros for an empty bag, in place of a reduction of nothing."""
     overruns: bool
     """Whether the last maximum or divisor reaches to the last row, wherever that bag ends."""
+    needs_a_bag: bool
+    """Whether an empty batch is refused, as by a Loop whose rows are joined from a sequence."""
+
+    def operands(self) -> list[ir.Value | None]:
+        """Give what any loop-free form reads."""
+        bounds = self.bounds.starts if isinstance(self.bounds, Offsets) else self.bounds.matrix
+        return [self.rows.table, self.rows.ids, self.rows.weights, bounds]
+
+    def nodes(self) -> list[ir.Node]:
+        """Give the nodes whose checks any loop-free form repeats."""
+        sequences = (value.producer() for value in self.loop.inputs if value)
+        nodes = [self.loop, self.result.producer(), *self.rows.nodes]
+        nodes += self.bounds.nodes if isinstance(self.bounds, Fixed) else ()
+        return [*filter(None, nodes), *(n for n in sequences if n and is_op(n, "SequenceEmpty"))]

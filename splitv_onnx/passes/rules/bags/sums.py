@@ -2,13 +2,14 @@
 
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts, integers
+from splitv_onnx.graph import facts, integers, symbols
 from splitv_onnx.graph.elements import WHOLE, Length
 from splitv_onnx.graph.folding import Folder
 from splitv_onnx.graph.symbols import Sum
 from splitv_onnx.graph.walking import is_op
 
 _OPEN_END = 2**31 - 1
+_DEEPEST_CONCAT = 4
 
 
 def numbers(value: ir.Value | None) -> list[int] | None:
@@ -29,6 +30,14 @@ def slices_first_axis(node: ir.Node) -> bool:
     return len(node.inputs) > 2 and is_on_first and (steps is None or numbers(steps) == [1])
 
 
+def flattens(node: ir.Node) -> bool:
+    """Tell whether the node lists its input's elements, and can refuse none of its shapes."""
+    if not is_op(node, "Reshape") or len(node.inputs) != 2 or (source := node.inputs[0]) is None:
+        return False
+    shape, target = facts.shape_of(source), numbers(node.inputs[1])
+    return target == [-1] or (shape is not None and target == [symbols.multiply(shape)])
+
+
 def unwrapped(value: ir.Value) -> ir.Value:
     """Look through the nodes that change neither the shape nor any element."""
     while (node := value.producer()) and node.inputs and (source := node.inputs[0]):
@@ -37,7 +46,7 @@ def unwrapped(value: ir.Value) -> ir.Value:
         if not (
             is_op(node, "Identity")
             or (is_op(node, "Cast", "CastLike") and before and (before == after or is_widened))
-            or (is_op(node, "Reshape") and facts.rank_of(source) == facts.rank_of(value) == 1)
+            or (facts.rank_of(source) == 1 and flattens(node))
         ):
             break
         value = source
@@ -46,26 +55,26 @@ def unwrapped(value: ir.Value) -> ir.Value:
 
 def tail_of(vector: ir.Value) -> tuple[ir.Value, int]:
     """Read a vector as another without its first few elements."""
-    vector = unwrapped(vector)
-    node = vector.producer()
-    if node and is_op(node, "Slice") and slices_first_axis(node) and (source := node.inputs[0]):
-        match numbers(node.inputs[1]), numbers(node.inputs[2]):
-            case [start], [end] if start >= 0 and end >= _OPEN_END:
-                whole, skipped = tail_of(source)
-                return whole, skipped + start
-    return vector, 0
+    vector, skipped = unwrapped(vector), 0
+    while (node := vector.producer()) and is_op(node, "Slice") and slices_first_axis(node):
+        match node.inputs[0], numbers(node.inputs[1]), numbers(node.inputs[2]):
+            case ir.Value() as source, [start], [end] if start >= 0 and end >= _OPEN_END:
+                vector, skipped = unwrapped(source), skipped + start
+            case _:
+                break
+    return vector, skipped
 
 
-def length(value: ir.Value, axis: int = 0) -> Sum:
-    value = unwrapped(value)
-    node = value.producer()
-    if node and axis == 0:
-        whole, skipped = tail_of(value)
-        if whole is not value:
-            return length(whole) - skipped
-        if is_op(node, "Concat") and node.attributes.get_int("axis") == 0:
-            return sum((length(part) for part in node.inputs if part), Sum())
-    return Length(value, axis).as_sum()
+def length(value: ir.Value, axis: int = 0, depth: int = 0) -> Sum:
+    if axis:
+        return Length(unwrapped(value), axis).as_sum()
+    whole, skipped = tail_of(value)
+    node = whole.producer()
+    is_joined = node and is_op(node, "Concat") and node.attributes.get_int("axis") == 0
+    if node and is_joined and depth < _DEEPEST_CONCAT:
+        parts = (length(part, 0, depth + 1) for part in node.inputs if part)
+        return sum(parts, Sum()) - skipped
+    return Length(whole, 0).as_sum() - skipped
 
 
 def folded(value: ir.Value) -> tuple[Sum, ...] | None:

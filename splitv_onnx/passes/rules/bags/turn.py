@@ -14,6 +14,8 @@ from splitv_onnx.passes.rules.bags import sums
 from splitv_onnx.passes.rules.bags.record import Rows
 
 TURN = Sum.of("turn")
+_LONGEST_CHAIN = 64
+"""No bag takes as many nodes in a row. Following a decoder's body would overflow the stack."""
 _POOLINGS = {"ReduceSum": Kind.SUM, "ReduceMean": Kind.MEAN, "ReduceMax": Kind.MAX}
 
 
@@ -83,12 +85,15 @@ class Turn:
     ) -> None:
         self._inside = {body, *body.subgraphs()}
         self._terms, self._answers = dict(given), answers or {}
+        self._depth = 0
 
     def term(self, value: ir.Value | None) -> Symbolic:
-        if value is None:
+        if value is None or self._depth > _LONGEST_CHAIN:
             return None
         if value not in self._terms:
+            self._depth += 1
             self._terms[value] = self._evaluate(value)
+            self._depth -= 1
         return self._terms[value]
 
     def sum(self, value: ir.Value | None) -> Sum | None:
@@ -182,6 +187,9 @@ class Turn:
 
 
 def _cast(number: Sum, dtype: ir.DataType | None) -> Symbolic:
+    offsets = (unknown.vector for unknown, _ in number.terms if isinstance(unknown, Element))
+    if dtype == ir.DataType.INT32 and any(facts.dtype_of(each) != dtype for each in offsets):
+        return None  # An offset may be any number, and would wrap.
     if dtype in WHOLE or (dtype == ir.DataType.BOOL and number.number in (0, 1)):
         return (number,)
     return Real(number) if dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE) else None

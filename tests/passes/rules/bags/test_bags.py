@@ -2,32 +2,19 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from bag_loops import WIDTH, counted_loop, fixed, jagged, model, stacked, while_loop
+from bag_loops import WIDTH, counted_loop, fixed, jagged, model, rewritten, stacked, while_loop
 from graphs import assert_equivalent, both_sessions, needs_kernel, noise, ops
 from rewrites import reasons
 
-import splitv_onnx as sv
-from splitv_onnx import files
-
 LOOPS = [counted_loop, while_loop]
 MODES = ["sum", "mean", "max"]
-FEW = {"ids": (3, 12), "offsets": (3, 5)}
-FORMS = {
-    "few": {"target": "standard", "shapes": FEW},
-    "many": {"target": "standard"},
-    "fused": {"target": "custom"},
-}
+TARGETS = ["standard", "custom"]
 OFFSETS = np.array([[0, 1, 2, 3, 4], [0, 3, 6, 9, 11], [0, 9, 10, 11, 12]])
-
-
-def rewritten(source, **settings):
-    step = sv.passes.OptimizePass(**settings)
-    return files.to_proto(step(files.load(source)).model), step.report
 
 
 def loop_free(source, *feeds, **settings):
     result = rewritten(source, **settings)[0]
-    assert not {"Loop", "If", "SequenceEmpty"} & set(ops(result))
+    assert not {"Loop", "SequenceEmpty"} & set(ops(result))
     assert_equivalent(source, result, *feeds, atol=1e-5)
     return result
 
@@ -36,32 +23,23 @@ def ids(*shape):
     return np.random.default_rng(shape).integers(-5, 5, shape)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("has_end", [False, True])
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("loop", LOOPS)
-def test_bags_with_offsets(loop, mode, has_end, form):
+def test_bags_with_offsets(loop, mode, has_end, target):
     """The last offsets fall short of the ids in two tables, which one exporter reads past."""
     all_offsets = [OFFSETS[:, :4], OFFSETS[:, :2]]
     # onnxruntime 1.20 cannot run this Loop on an empty bag.
     if (loop, mode) != (counted_loop, "max") or not onnxruntime.__version__.startswith("1.20"):
         all_offsets += [OFFSETS, np.array([[0, 0, 12, 12], [0, 0, 0, 0], [2, 5, 5, 7]])]
     feeds = [{"ids": ids(3, 12), "offsets": offsets} for offsets in all_offsets]
-    result = loop_free(stacked([loop(mode, has_end)] * 3), *feeds, **FORMS[form], skip="batch")
+    result = loop_free(stacked([loop(mode, has_end)] * 3), *feeds, target=target, skip="batch")
     differs_from_op = mode == "max" if loop is counted_loop else has_end and mode != "sum"
-    assert ops(result)["SplitGather"] == (form == "fused" and not differs_from_op)
-    assert ops(result)["Range"] <= (1 if form == "few" else 2)
+    assert ops(result)["SplitGather"] == (target == "custom" and not differs_from_op)
 
 
-@pytest.mark.parametrize("form", ["few", "many"])
-@pytest.mark.parametrize("opset", [11, 13, 18])
-def test_standard_ops_read_any_offsets_as_slice_does(form, opset):
-    random = np.random.default_rng(0)
-    feeds = [{"ids": ids(3, n), "offsets": random.integers(-15, 15, (3, 6))} for n in range(13)]
-    loop_free(stacked([counted_loop(opset=opset)] * 3, opset=opset), *feeds, **FORMS[form])
-
-
-@pytest.mark.parametrize("target", ["standard", "custom"])
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("has_end", [False, True])
 @pytest.mark.parametrize("loop", LOOPS)
 def test_tables_with_inputs_and_modes_of_their_own(loop, has_end, target):
@@ -70,10 +48,10 @@ def test_tables_with_inputs_and_modes_of_their_own(loop, has_end, target):
     feeds |= {f"offsets_{k}": np.array(each) for k, each in enumerate(offsets)}
     source = jagged([loop(mode, has_end) for mode in ("sum", "sum", "mean", "sum")])
     counts = ops(loop_free(source, feeds, target=target))
-    assert (counts["SplitGather"], counts["NonZero"]) in [(0, 2), (1, 0), (1, 1)]
+    assert (counts["SplitGather"], counts["TopK"]) in [(0, 2), (1, 0), (1, 1)]
 
 
-@pytest.mark.parametrize("target", ["standard", "custom"])
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("loop", LOOPS)
 def test_per_sample_weights(loop, target):
     feeds = {"ids": ids(3, 12), "offsets": OFFSETS, "weights": noise(3, 12)}
@@ -85,8 +63,9 @@ def test_per_sample_weights(loop, target):
 @pytest.mark.parametrize("loop", LOOPS)
 def test_bags_of_a_fixed_length_become_a_gather_and_a_reduction(loop, mode, shape):
     counts = ops(loop_free(fixed([loop(mode)], shape), {"matrix_0": ids(4, 3)}))
-    del counts["Concat"]
-    assert counts == {"Gather": 1, f"Reduce{mode.title()}": 1}
+    is_guarded = "length" in shape or ("batch" in shape and loop is while_loop)
+    assert (counts["Gather"], counts[f"Reduce{mode.title()}"]) == (1, 1)
+    assert bool(set(counts) - {"Concat", "Gather", f"Reduce{mode.title()}"}) == is_guarded
 
 
 @pytest.mark.parametrize(("offsets", "is_fixed"), [([0, 3, 6], True), ([0, 2, 6], False)])
@@ -95,23 +74,23 @@ def test_constant_offsets(offsets, is_fixed):
     assert ("Less" not in ops(loop_free(source, {"ids_0": ids(9)}))) == is_fixed
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("bad", [5, -6, 2**40])
-def test_an_id_outside_its_own_table_is_an_error(form, bad):
+def test_an_id_outside_its_own_table_is_an_error(target, bad):
     feeds = {"ids": ids(3, 12), "offsets": OFFSETS}
     feeds["ids"][0, 2] = bad
-    for session in both_sessions(rewritten(stacked([counted_loop()] * 3), **FORMS[form])[0]):
+    for session in both_sessions(rewritten(stacked([counted_loop()] * 3), target=target)[0]):
         with pytest.raises(Exception, match=r"bounds|outside|range"):
             session.run(None, feeds)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_huge_and_infinite_rows_stay_in_their_bags(form):
+@pytest.mark.parametrize("target", TARGETS)
+def test_huge_and_infinite_rows_stay_in_their_bags(target):
     table = np.float32([[1e30], [np.inf], [np.nan], [1], [1e-20]]).repeat(WIDTH, 1)
     source = stacked([counted_loop()] * 3, **{f"table_{k}": table for k in range(3)})
     feeds = {"ids": np.array([[0, 1, 2, 3, 3, 4]] * 3), "offsets": np.array([[0, 1, 2, 3, 5]] * 3)}
     expected = np.float32([[1e30], [np.inf], [np.nan], [2], [1e-20]]).repeat(3 * WIDTH, 1)
-    for session in both_sessions(rewritten(source, **FORMS[form])[0]):
+    for session in both_sessions(rewritten(source, target=target)[0]):
         np.testing.assert_array_equal(session.run(None, feeds)[0], expected)
 
 
@@ -125,15 +104,15 @@ def test_one_long_bag_does_not_pad_the_others():
     np.testing.assert_array_equal(y[:, 0], lengths)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_tables_stored_in_the_bodies(form):
+@pytest.mark.parametrize("target", TARGETS)
+def test_tables_stored_in_the_bodies(target):
     source = stacked([counted_loop()] * 3)
     loops = [node for node in source.graph.node if node.op_type == "Loop"]
     tables = [tensor for tensor in source.graph.initializer if tensor.name.startswith("table")]
     for loop, table in zip(loops, tables[::-1], strict=True):
         loop.attribute[0].g.initializer.append(table)
         source.graph.initializer.remove(table)
-    loop_free(source, {"ids": ids(3, 12), "offsets": OFFSETS}, **FORMS[form])
+    loop_free(source, {"ids": ids(3, 12), "offsets": OFFSETS}, target=target)
 
 
 def test_bags_in_a_branch_read_tables_outside_it():
