@@ -17,6 +17,7 @@ _TYPES = {"float": np.float32, "double": np.float64, "float16": np.float16}
 _CONSTANTS = {
     **{"zero": 0, "one": 1, "yes": True, "unit": np.float32([1])},
     **{"v0": [0], "v1": [1], "v2": [2], "flat": [-1], "far": [2**63 - 1]},
+    "no_places": np.zeros(0, np.int64),
 }
 
 
@@ -80,6 +81,36 @@ def while_loop(mode="sum", has_end=False, weighted=False, opset=18):
     bag# = ConcatFromSequence <axis = 0> (list#) """
 
 
+def padding_loop(mode="sum", has_end=False, weighted=False, opset=18):
+    """As `while_loop`, with an inner Loop that lists the places of the ids that do not name row 1."""
+    bounds = "ScatterElements(offsets#, flat, count#)" if has_end else _bounds(has_end)
+    return f"""count# = Shape(ids#) ones# = Expand(unit, count#) rows# = Gather(table#, ids#)
+    column# = Unsqueeze({"weights#" if weighted else "ones#"}, v1) all# = Mul(rows#, column#)
+    bounds# = {bounds} size# = Size(offsets#) turns# = Sub(size#, {"one" if has_end else "zero"})
+    none# = SequenceEmpty() any# = Less(zero, turns#)
+    list#, after# = Loop("", any#, none#, zero) <
+      body = b# (int64 k#, bool c#, so_far#, i#) => (go#, longer#, next#) {{
+      next# = Add(i#, one) start# = Gather(bounds#, i#) end# = Gather(bounds#, next#)
+      has# = Less(start#, end#)
+      last#, picked# = Loop("", has#, start#, no_places) <
+        body = p# (int64 m#, bool d#, j#, int64[?] places#) => (more#, j1#, int64[?] grown#) {{
+        id# = Gather(ids#, j#) is_negative# = Less(id#, zero)
+        named# = If (is_negative#) <then_branch = n# () => (w#) {{ w# = Add(id#, height#) }},
+                                    else_branch = o# () => (v#) {{ v# = Identity(id#) }}>
+        is_padding# = Equal(named#, one) is_real# = Not(is_padding#)
+        grown# = If (is_real#) <
+          then_branch = r# () => (g#) {{ at# = Reshape(j#, flat) g# = Concat <axis = 0> (places#, at#) }},
+          else_branch = s# () => (same#) {{ same# = Identity(places#) }}>
+        j1# = Add(j#, one) more# = Less(j1#, end#) }}>
+      found# = Size(picked#) is_empty# = Equal(found#, zero)
+      row# = If (is_empty#) <
+        then_branch = e# () => (z#) {{ z# = Constant <value = float[1, 4] {{0, 0, 0, 0}}> () }},
+        else_branch = f# () => (q#) {{
+          some# = Gather(all#, picked#) q# = {_reduced(mode, "some#", opset, 1)} }}>
+      longer# = SequenceInsert(so_far#, row#) go# = Less(next#, turns#) }}>
+    bag# = ConcatFromSequence <axis = 0> (list#) """
+
+
 def model(loops, inputs, before="", opset=18, rows=(5, 9, 7), dtype="float", **constants):
     """Join one Loop for each table side by side. `inputs` and `before` may hold a `#` too."""
 
@@ -94,6 +125,7 @@ def model(loops, inputs, before="", opset=18, rows=(5, 9, 7), dtype="float", **c
             f"table_{k}": noise(rows[k % len(rows)], WIDTH, seed=k).astype(_TYPES[dtype]),
             f"k_{k}_": k,
         } | constants
+        constants[f"height_{k}"] = len(constants[f"table_{k}"])
     words = set(re.findall(r"\w+", body))
     used = {name: value for name, value in (_CONSTANTS | constants).items() if name in words}
     if "unit" in used:

@@ -184,7 +184,7 @@ class Body:
         return self.If(condition, **graphs)
 
     def repeat(self, start: Expr, end: Expr, first: Expr, step: "Step") -> Expr:
-        """Loop from one place, a vector of one, until another. The state is a float tensor."""
+        """Loop until each of a vector of places is at its end. The state is a float tensor."""
         whole, flag = ir.DataType.INT64, ir.DataType.BOOL
         kinds = {"turn": whole, "go": flag, "place": whole, "state": ir.DataType.FLOAT}
         inputs = [ir.val(self._builder.name(name), kind) for name, kind in kinds.items()]
@@ -192,9 +192,9 @@ class Body:
 
         def turn(f: Body) -> list[Expr]:
             place, state = step(f, *inputs[2:])
-            return [f.Squeeze(f.Less(place, end)), place, state]
+            return [f.any(f.Less(place, end)), place, state]
 
-        operands = map(self.value, (self.Squeeze(self.Less(start, end)), start, first))
+        operands = map(self.value, (self.any(self.Less(start, end)), start, first))
         body = self._graph(inputs, turn)
         return self._builder.node("Loop", [None, *operands], 2, body=body).outputs[1]
 
@@ -210,7 +210,7 @@ class Body:
 
 Branch = Callable[[Body], Expr]
 Step = Callable[[Body, Expr, Expr], tuple[Expr, Expr]]
-"""Takes a Loop's place and its state, and gives the next ones."""
+"""Takes a Loop's places and its state, and gives the next ones."""
 Meaning = Callable[..., Expr]
 """Takes a Body and the op's inputs, and gives its output."""
 

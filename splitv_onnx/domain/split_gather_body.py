@@ -7,7 +7,6 @@ Gather copies whole rows where widths are equal. Looked-up values are [batch, ba
 import enum
 import math
 
-import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.domain.bodies import Body, Expr
@@ -18,6 +17,8 @@ _INT, _INTS, _FLOATS = ir.AttributeType.INT, ir.AttributeType.INTS, ir.Attribute
 _END = 2**62
 _ELEMENTS_A_TURN = 2**20
 """Bags are padded to the longest, so they are pooled in turns of bounded size."""
+_SHARE = 4
+"""A turn over a large batch takes this part of its rows. Each turn copies the whole result."""
 _TURNS_AT_ONCE = 4
 """A Loop over fixed bags cannot skip the steps that a layout does not need, so it starts late."""
 
@@ -182,27 +183,29 @@ def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Expr, offsets: Expr) -> 
     count, stride = (f.Slice(shape, [axis], [axis + 1]) for axis in (0, 1))
     firsts, counts = _read_offsets(f, lookups, offsets, count)
     batch = f.late(f.Slice(f.Shape(counts), [0], [1]), ids)
-    longest_of_row = f.Reshape(f.reduce("ReduceMax", counts, 2), [-1])
-    longest = f.largest(f.Concat(longest_of_row, [0], axis=0))
+    longest = f.Reshape(f.reduce("ReduceMax", counts, 2), [-1])
+    most_rows = f.Add(f.Max(f.Div(batch, _SHARE), f.Div(_ELEMENTS_A_TURN, lookups.width)), 1)
     # A place past the end of its bag reads the id 0 that is appended here.
     listed = f.Concat(f.Reshape(ids, [-1]), [0], axis=0)
     columns = lookups.attribute(f, "columns")
 
     def add_places(f: Body, done: Expr, pooled: Expr) -> tuple[Expr, Expr]:
         """Only the rows with ids left take part, or a long bag would cost time in all."""
-        rows = f.Reshape(f.NonZero(f.Greater(longest_of_row, done)), [-1])
+        left = f.Sub(longest, done)
+        rows = f.Slice(f.Reshape(f.NonZero(f.Greater(left, 0)), [-1]), [0], most_rows)
         affordable = f.Add(f.Div(_ELEMENTS_A_TURN, f.Mul(f.Shape(rows), lookups.width)), 1)
-        step = f.Min(affordable, f.Sub(longest, done))
-        places = f.Unsqueeze(f.Add(f.indices(step), done), [1])
+        step, first = f.Min(affordable, f.largest(f.Gather(left, rows))), f.Gather(done, rows)
+        places = f.Add(f.Unsqueeze(f.indices(step), [1]), f.Unsqueeze(first, [1, 2]))
         is_live = f.Less(places, f.Gather(counts, rows))
         in_column = f.Add(f.Gather(firsts, rows), places)
         positions = f.Where(is_live, f.Add(f.Mul(in_column, stride), columns), -1)
         values = lookups.mask(f, lookups.fetch(f, f.Gather(listed, positions)), is_live)
         so_far = lookups.pool(f, f.Concat(f.Gather(pooled, rows), values, axis=1))
-        return f.Add(done, step), f.ScatterND(pooled, f.Unsqueeze(rows, [1]), so_far)
+        done = f.ScatterElements(done, rows, f.Add(first, step))
+        return done, f.ScatterND(pooled, f.Unsqueeze(rows, [1]), so_far)
 
     nothing = f.Expand(lookups.neutral, f.Concat(batch, [1], lookups.line_shape, axis=0))
-    pooled = f.repeat(np.zeros(1, np.int64), longest, nothing, add_places)
+    pooled = f.repeat(f.Expand(0, batch), longest, nothing, add_places)
     return lookups.clear_empty(f, lookups.average(f, pooled, counts), counts)
 
 

@@ -95,8 +95,8 @@ def test_bad_offsets_fail():
 def test_one_long_bag_among_many_is_pooled_in_turns():
     rng = np.random.default_rng(0)
     fields = [Lookup(0, 0, 4, 64, pooling=kind) for kind in (Kind.MEAN, Kind.MAX)]
-    table, ids = rng.standard_normal(256, np.float32), rng.integers(4, size=(1050, 1))
-    case = Gather(ids, table, fields, np.arange(1024)[:, None])
+    table, ids = rng.standard_normal(256, np.float32), rng.integers(4, size=(30_000, 1))
+    case = Gather(ids, table, fields, np.arange(9000)[:, None])
     case.check(stock_session(case.model()).run(None, case.feeds)[0])
 
 

@@ -1,6 +1,7 @@
 """The optimizer's rules, in the order in which they are tried. A module with a RULE is one."""
 
 from splitv_onnx.passes.rules import bags, batch
+from splitv_onnx.passes.rules.bags import masks
 from splitv_onnx.passes.rules.cleanup import (
     duplicates,
     fold,
@@ -35,6 +36,7 @@ RULES = (
     whole_slice.RULE,
     reshapes.RULE,
     to_matmul.RULE,
+    masks.RULE,
     rest.RULE,
     slices.RULE,
     constants.RULE,

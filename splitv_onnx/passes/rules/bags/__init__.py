@@ -2,11 +2,12 @@
 
 Bags of a fixed length become a Gather and a reduction, for `batch` to join. Bags with offsets are
 pooled for all their tables at once: see `padded`, and for the target `custom`, `fused`.
+A `padding_idx` is first taken out of the way by `skipping`.
 """
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import onnx_ir as ir
 
@@ -17,7 +18,7 @@ from splitv_onnx.graph.walking import is_op, is_unused, subgraphs
 from splitv_onnx.passes.rewrite import refusals
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.rule import Decline, Plan, Rule
-from splitv_onnx.passes.rules.bags import fixed, fused, padded, reading
+from splitv_onnx.passes.rules.bags import fixed, fused, padded, reading, skipping
 from splitv_onnx.passes.rules.bags.groups import Form, Group, group_of
 from splitv_onnx.passes.rules.bags.record import Bag, Offsets
 from splitv_onnx.splits.pending import add_split
@@ -33,16 +34,14 @@ class _Unloop(Plan):
 
     def apply(self, editor: Editor) -> None:
         form, bags = self.group
+        made = skipping.Tables()
         if form is Form.FIXED:
             for bag, matrix in fixed.guard(editor, bags).items():
-                b = editor.builder(bag.loop)
-                _replace(editor, b, [bag], fixed.write(b, bag, matrix))
-            return
-        b = editor.builder(bags[0].result.producer() or bags[0].loop)
-        if form is Form.FUSED:
-            _replace(editor, b, bags, fused.write(b, bags))
+                b = editor.builder(bag.result.producer() or bag.loop)
+                _replace(editor, b, {bag: fixed.write(b, bag, matrix, made)})
         else:
-            _replace(editor, b, bags, padded.write(b, bags, form is Form.JOINED))
+            b = editor.builder(bags[0].result.producer() or bags[0].loop)
+            _replace(editor, b, _with_offsets(b, form, bags, made))
 
     def description(self) -> str | None:
         form, bags = self.group
@@ -52,14 +51,37 @@ class _Unloop(Plan):
         return f"{counted(len(bags), 'Loop')} over bags with offsets became {became}"
 
 
-def _replace(editor: Editor, b: Builder, bags: Sequence[Bag], pooled: ir.Value) -> None:
-    old = [node for bag in bags for node in _going(bag)]
-    pieces = [pooled]
-    if len(bags) > 1:
-        pieces = [b.value("bag") for _ in bags]
-        add_split(b, pooled, 1, tuple(bag.width for bag in bags), pieces)
+def _with_offsets(
+    b: Builder, form: Form, bags: Sequence[Bag], made: skipping.Tables
+) -> dict[Bag, ir.Value]:
+    pooling = [made.pooling_bag(b, bag) for bag in bags]
+    counting = {bag: made.counting_bag(b, bag) for bag in bags if skipping.needs_count(bag)}
+    parts = [pooling, [*counting.values()]]
+    pieces: list[ir.Value] = []
+    for part in [[*pooling, *counting.values()]] if form is Form.FUSED else filter(None, parts):
+        pooled = (
+            fused.write(b, part)
+            if form is Form.FUSED
+            else padded.write(b, part, form is Form.JOINED)
+        )
+        pieces += _pieces(b, pooled, tuple(bag.width for bag in part))
+    results = dict(zip(bags, pieces, strict=False))
+    for bag, count in zip(counting, pieces[len(bags) :], strict=True):
+        results[bag] = skipping.finished(b, bag, results[bag], count)
+    return results
+
+
+def _pieces(b: Builder, pooled: ir.Value, widths: tuple[int, ...]) -> list[ir.Value]:
+    if len(widths) == 1:
+        return [pooled]
+    add_split(b, pooled, 1, widths, pieces := [b.value("bag") for _ in widths])
+    return pieces
+
+
+def _replace(editor: Editor, b: Builder, results: Mapping[Bag, ir.Value]) -> None:
+    old = [node for bag in results for node in _going(bag)]
     editor.insert(b, old[0])
-    editor.forward(dict(zip((bag.result for bag in bags), pieces, strict=True)), old[0])
+    editor.forward({bag.result: value for bag, value in results.items()}, old[0])
     inner = (n for node in b.nodes for _, body in subgraphs(node) for n in body.all_nodes())
     editor.prune([*old, *b.nodes, *inner])
     editor.release(b.initializers)
@@ -88,6 +110,7 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
         count = batch - bag.bounds.has_end if isinstance(batch, int) else math.inf
         if count * len(group.bags) < _FEWEST_BAGS:
             raise Decline(f"the Loop is faster for fewer than {_FEWEST_BAGS} bags")
+    skipping.check(group.bags)
     repeated = {node for each in group.bags for node in each.nodes()}
     going = [node for each in group.bags for node in _going(each)]
     refusals.keep_checks(context, going, (v for b in group.bags for v in b.operands()), repeated)

@@ -3,6 +3,7 @@
 Only the ids that a bag holds are looked up. Place 0 of every list holds a filler for the padding.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.passes.rules.bags import lists, tables
 from splitv_onnx.passes.rules.bags.record import Bag
 from splitv_onnx.passes.rules.bags.windows import Windows
-from splitv_onnx.passes.rules.bags.writing import FLOAT, INT64, cast, least, total
+from splitv_onnx.passes.rules.bags.writing import FLOAT, INT64, cast, greatest, least, total
 
 PerBag = Mapping[str, ir.Value]
 """Integers by name, with an element for each bag, or one that broadcasts to them."""
@@ -27,7 +28,7 @@ class Fetcher:
         bag = self.bag = bags[0]
         self.dtype = FLOAT if bag.dtype == ir.DataType.FLOAT16 else bag.dtype
         """A sum in float16 would overflow where the mean does not."""
-        self._past_the_end: int | None = None
+        self._past_the_end = _height(bags) if joins_tables else None
         self._is_masked = bag.rows.ids is not None and not joins_tables
         self.per_bag: dict[str, ir.Value] = {}
         listed = [each.rows.listed for each in bags]
@@ -36,7 +37,8 @@ class Fetcher:
             found = lists.join(b, listed, bag.dtype, 1, filler)
             self._ids, self._table = None, found.whole
         else:
-            found = lists.join(b, listed, INT64, 1, b.integers([0]))
+            locate = functools.partial(self._located, b, bags) if joins_tables else None
+            found = lists.join(b, listed, INT64, 1, b.integers([0]), locate)
             self._ids = found.whole
             self._table = self._joined(b, bags) if joins_tables else bag.rows.table_in(b)
         counted = [each.counted for each in bags]
@@ -44,20 +46,30 @@ class Fetcher:
             b, bags, found.counts if counted == listed else lists.counts(b, counted, 1), 1
         )
         starts, self.per_bag["length"] = self.windows.slices(b, found.counts)
-        self.per_bag["first"] = b.op("Add", starts, found.firsts)
+        if self.windows.wraps:
+            period = greatest(b, found.counts, b.integers(1))
+            self.per_bag |= {"first": starts, "period": period, "list": found.firsts}
+        else:
+            self.per_bag["first"] = b.op("Add", starts, found.firsts)
         weights = [each.rows.weights for each in bags if each.rows.weights]
         self._weights = self._weighed(b, weights) if weights else None
 
     def _joined(self, b: Builder, bags: Sequence[Bag]) -> ir.Value:
         """Give the tables after a row of zeros."""
-        tensors, starts = tables.in_a_row(bags)
-        width = self.bag.width
-        rows = np.array([tables.stored(bag.rows.table).size // width for bag in bags], np.int64)
-        self.per_bag["rows"], self.per_bag["lowest"] = b.constant(rows), b.constant(-rows)
-        self.per_bag["origin"] = b.constant(np.array(starts, np.int64) // width + 1)
-        self._past_the_end = sum(tensor.size for tensor in tensors) // width + 1
+        tensors, width = tables.in_a_row(bags)[0], self.bag.width
         zeros = ir.Tensor(np.zeros(width, tensors[0].dtype.numpy()))
-        return b.stored(joined.join([zeros, *tensors], [self._past_the_end, width]), "table")
+        return b.stored(joined.join([zeros, *tensors], [_height(bags), width]), "table")
+
+    def _located(
+        self, b: Builder, bags: Sequence[Bag], ids: ir.Value, spread: lists.Spread
+    ) -> ir.Value:
+        """Give the ids' rows in the joined table. A bad id fails only once it is looked up."""
+        width = self.bag.width
+        rows = spread([tables.stored(bag.rows.table).size // width for bag in bags])
+        origins = spread([start // width + 1 for start in tables.in_a_row(bags)[1]])
+        is_sound = b.op("Xor", b.op("Less", ids, rows), b.op("Less", ids, b.op("Neg", rows)))
+        places = b.op("Add", b.op("Mod", ids, rows), origins)
+        return guards.require_ids(b.op, places, b.integers(_height(bags)), is_sound)
 
     def _weighed(self, b: Builder, weights: Sequence[ir.Value]) -> ir.Value:
         """The source slices the weights on their own, and its Mul then broadcasts a length of 1."""
@@ -83,7 +95,10 @@ class Fetcher:
 
         def places(first: str, count: ir.Value | None, where: ir.Value) -> ir.Value:
             taken = least(b, steps, b.op("Sub", count, b.integers(1))) if count else steps
-            return b.op("Mul", b.op("Add", per_bag[first], taken), where)
+            at = b.op("Add", per_bag[first], taken)
+            if self.windows.wraps:
+                at = b.op("Add", b.op("Mod", at, per_bag["period"]), per_bag["list"])
+            return b.op("Mul", at, where)
 
         if self._weights is None:
             at = places("first", length if is_max else None, live)
@@ -91,8 +106,9 @@ class Fetcher:
             at = places("first", per_bag["ids"], cast(b, b.op("Less", zero, per_bag["ids"]), INT64))
         if self._ids is not None:
             at = b.op("Gather", self._ids, at)
-        if self._past_the_end is not None:
-            at = _in_joined_table(b, at, live, per_bag, self._past_the_end)
+        if self._weights is not None and self._past_the_end is not None:
+            end = b.integers(self._past_the_end)
+            at = guards.require_ids(b.op, b.op("Mul", at, live), end, b.op("Less", at, end))
         rows = b.op("Gather", self._table, at)
         if self.bag.rows.cast:
             rows = b.op("Cast", rows, to=self.bag.dtype)
@@ -107,10 +123,5 @@ class Fetcher:
         return b.op("Mul", rows, b.with_axes("Unsqueeze", weights, [-1]))
 
 
-def _in_joined_table(
-    b: Builder, ids: ir.Value, live: ir.Value, per_bag: PerBag, past_the_end: int
-) -> ir.Value:
-    rows = per_bag["rows"]
-    is_sound = b.op("Xor", b.op("Less", ids, rows), b.op("Less", ids, per_bag["lowest"]))
-    places = b.op("Mul", b.op("Add", b.op("Mod", ids, rows), per_bag["origin"]), live)
-    return guards.require_ids(b.op, places, b.integers(past_the_end), is_sound)
+def _height(bags: Sequence[Bag]) -> int:
+    return 1 + sum(tensor.size for tensor in tables.in_a_row(bags)[0]) // bags[0].width

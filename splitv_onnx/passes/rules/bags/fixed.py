@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.domain.split_gather_body import Kind
@@ -10,37 +11,42 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.elements import Length
 from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.rules.bags import operands
+from splitv_onnx.passes.rules.bags import operands, skipping
 from splitv_onnx.passes.rules.bags.record import Bag, Fixed
-from splitv_onnx.passes.rules.bags.writing import concat, measured, reshape
+from splitv_onnx.passes.rules.bags.writing import INT64, cast, concat, measured, reshape
 
 _REDUCTIONS = {Kind.SUM: "ReduceSum", Kind.MEAN: "ReduceMean", Kind.MAX: "ReduceMax"}
 _TAKE_PARTS = ("Cast", "Gather", "Identity", "Slice", "Split", "Squeeze")
 _FEWEST_MERGED = 3
 
 
-def write(b: Builder, bag: Bag, matrix: ir.Value | None) -> ir.Value:
+def write(b: Builder, bag: Bag, matrix: ir.Value | None, made: skipping.Tables) -> ir.Value:
     """Give [bags, width]. `matrix` stands for that of the bag's bounds."""
     assert isinstance(bag.bounds, Fixed)
-    rows, result = bag.rows, bag.rows.table
-    if rows.ids is not None:
-        result = b.op("Gather", rows.table_in(b), matrix or rows.ids)
+    plain, length = made.pooling_bag(b, bag), bag.bounds.length
+    rows, result = plain.rows, plain.rows.table
+    if matrix is None and length:
+        matrix = rows.ids and reshape(b, cast(b, rows.ids, INT64), -1, length)
+    if matrix is None or rows.ids is None:
+        assert length is not None
+        return b.reduce(_REDUCTIONS[bag.pooling], reshape(b, result, -1, length, bag.width), [1])
+    result = b.op("Gather", rows.table_in(b), matrix)
+    is_kept = None if bag.padding is None else skipping.is_kept(b, bag, matrix)
     if rows.weights is not None:
-        result = b.op("Mul", result, _weights(b, rows.weights, matrix))
+        # The Reshape refuses weights that are more or fewer than the ids.
+        facts.undeclare_doubtful([matrix])
+        weights = b.op("Reshape", rows.weights, b.op("Shape", matrix))
+        if is_kept:
+            zero = np.zeros((), skipping.contents(rows.table).dtype)
+            weights = b.op("Where", is_kept, weights, b.constant(zero))
+        result = b.op("Mul", result, b.with_axes("Unsqueeze", weights, [2]))
     if rows.cast:
         result = b.op("Cast", result, to=rows.cast)
-    if matrix is None or rows.ids is None:
-        assert bag.bounds.length is not None
-        result = reshape(b, result, -1, bag.bounds.length, bag.width)
-    return b.reduce(_REDUCTIONS[bag.pooling], result, [1])
-
-
-def _weights(b: Builder, weights: ir.Value, matrix: ir.Value | None) -> ir.Value:
-    """The Reshape refuses weights that are more or fewer than the ids."""
-    if matrix is None:
-        return reshape(b, weights, -1, 1)
-    facts.undeclare_doubtful([matrix])
-    return b.with_axes("Unsqueeze", b.op("Reshape", weights, b.op("Shape", matrix)), [2])
+    pooled = b.reduce(_REDUCTIONS[plain.pooling], result, [1])
+    if is_kept is None or not skipping.needs_count(bag):
+        return pooled
+    count = b.reduce("ReduceSum", cast(b, is_kept, bag.dtype), [1])
+    return skipping.finished(b, bag, pooled, b.with_axes("Unsqueeze", count, [1]))
 
 
 def guard(editor: Editor, bags: Sequence[Bag]) -> dict[Bag, ir.Value | None]:

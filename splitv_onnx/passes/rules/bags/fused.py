@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from splitv_onnx.domain import split_gather
 from splitv_onnx.domain.split_gather_body import Kind
-from splitv_onnx.graph import facts, joined
+from splitv_onnx.graph import joined
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.passes.rules.bags import lists, tables
 from splitv_onnx.passes.rules.bags.record import Bag, Offsets
@@ -48,7 +48,7 @@ def write(b: Builder, bags: Sequence[Bag]) -> ir.Value:
     """Give [bags, sum of widths]. Until then, the first axis of a matrix numbers the tables."""
     listed = [bag.rows.listed for bag in bags]
     stacked = lists.as_columns(listed)
-    if stacked and (stacked.axis or len(set(stacked.numbers)) < len(bags)):
+    if stacked and (stacked.axis or not stacked.are_distinct()):
         stacked = None
     if stacked:
         windows, columns = Windows(b, bags, lists.counts(b, listed, 0), 0), stacked.numbers
@@ -105,20 +105,15 @@ def _from_one_row(
         listed, offsets = _listed_anew(b, ids, windows)
         return [reshape(b, listed.whole, 1, -1), b.op("Add", offsets, listed.firsts)]
 
-    def as_given(b: Builder) -> list[ir.Value]:
-        return [reshape(b, ids.whole, 1, -1), b.op("Add", windows.bounds(b), ids.firsts)]
-
-    return choose(b, is_odd, anew, as_given)
+    as_given = [reshape(b, ids.whole, 1, -1), b.op("Add", windows.bounds(b), ids.firsts)]
+    return choose(b, is_odd, anew, lambda _: as_given)
 
 
 def _from_a_row_each(
     b: Builder, is_odd: ir.Value, windows: Windows, ids: list[ir.Value], stacked: lists.Columns
 ) -> Sequence[ir.Value]:
     """Give a matrix with each table's ids in the row that has them now, and offsets into those."""
-    rows = facts.dim_of(stacked.matrix, 0)
-    assert isinstance(rows, int)
-    table_of = {row: index for index, row in enumerate(stacked.numbers)}
-    owners = b.integers([table_of.get(row, 0) for row in range(rows)])
+    owners = b.integers(stacked.owners())
 
     def anew(b: Builder) -> list[ir.Value]:
         listed, offsets = _listed_anew(b, lists.join(b, ids, INT64, 0), windows)
@@ -127,7 +122,8 @@ def _from_a_row_each(
         last = b.op("Sub", b.op("Size", listed.whole), b.integers(1))
         return [b.op("Gather", listed.whole, least(b, places, last)), offsets]
 
-    return choose(b, is_odd, anew, lambda b: [cast(b, stacked.matrix, INT64), windows.bounds(b)])
+    as_given = [cast(b, stacked.matrix, INT64), windows.bounds(b)]
+    return choose(b, is_odd, anew, lambda _: as_given)
 
 
 def _listed_anew(b: Builder, ids: lists.Joined, windows: Windows) -> tuple[lists.Joined, ir.Value]:
@@ -137,7 +133,6 @@ def _listed_anew(b: Builder, ids: lists.Joined, windows: Windows) -> tuple[lists
     offsets = b.op("CumSum", concat(b, windows.zeros, lengths, axis=1), one)
     counts = cut(b, offsets, -1, END, axis=1)
     firsts = b.op("CumSum", counts, zero, exclusive=1)
-    old = reshape(b, b.op("Add", starts, ids.firsts), -1)
     new = reshape(b, b.op("Add", cut(b, offsets, 0, -1, axis=1), firsts), -1)
     # Mark where each bag that is not empty starts. The marks so far tell a place's bag.
     filled = reshape(b, b.op("NonZero", b.op("Greater", reshape(b, lengths, -1), zero)), -1)
@@ -145,7 +140,16 @@ def _listed_anew(b: Builder, ids: lists.Joined, windows: Windows) -> tuple[lists
     ones = b.op("Expand", one, b.op("Shape", filled))
     marks = b.op("ScatterElements", b.op("Mul", places, zero), b.op("Gather", new, filled), ones)
     owners = b.op("Gather", filled, b.op("Sub", b.op("CumSum", marks, zero), one))
-    sources = b.op("Add", places, b.op("Gather", b.op("Sub", old, new), owners))
+
+    def for_each_place(matrix: ir.Value) -> ir.Value:
+        return b.op(
+            "Gather", reshape(b, b.op("Expand", matrix, b.op("Shape", lengths)), -1), owners
+        )
+
+    sources = b.op("Add", b.op("Sub", places, b.op("Gather", new, owners)), for_each_place(starts))
+    if windows.wraps:
+        sources = b.op("Mod", sources, for_each_place(ids.counts))
+    sources = b.op("Add", sources, for_each_place(ids.firsts))
     return lists.Joined(b.op("Gather", ids.whole, sources), counts, firsts), offsets
 
 

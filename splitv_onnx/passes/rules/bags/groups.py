@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import enum
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts
+from splitv_onnx.graph import facts, joined
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.rule import Decline
@@ -77,7 +77,19 @@ def _grouped(bags: Sequence[Bag], shared: set[ir.Value], context: Context) -> li
         batch = sums.length(bag.bounds.starts)
         proof = batch if sharing[batch] > 1 else next(_concats_beside(bag.result), batch)
         by_key[form, (proof, _kind(written, form))].append(written)
-    return [Group(form, members) for (form, _), members in by_key.items()]
+    return [
+        Group(form, part) for (form, _), members in by_key.items() for part in _parts(form, members)
+    ]
+
+
+def _parts(form: Form, bags: Sequence[Bag]) -> Iterable[Sequence[Bag]]:
+    """Keep each joined table within what a Gather can index."""
+    if form is not Form.JOINED:
+        return [bags]
+    sizes = {bag.rows.table: tables.stored(bag.rows.table).size + bag.width for bag in bags}
+    share_of = dict(zip(sizes, joined.shares(list(sizes.values())), strict=True))
+    shares = dict.fromkeys(share_of.values())
+    return [[bag for bag in bags if share_of[bag.rows.table] == share] for share in shares]
 
 
 def _form(bag: Bag, shared: set[ir.Value], context: Context) -> tuple[Form, Bag]:
@@ -93,7 +105,13 @@ def _kind(bag: Bag, form: Form) -> Hashable:
     """Give what the bags of one group have in common."""
     assert isinstance(bag.bounds, Offsets)
     rows = bag.rows
-    reading = bag.bounds.has_end, bag.needs_a_bag, rows.whole is None, facts.dtype_of(rows.table)
+    reading = (
+        bag.bounds.has_end,
+        bag.bounds.wraps,
+        bag.needs_a_bag,
+        rows.whole is None,
+        facts.dtype_of(rows.table),
+    )
     if form is Form.FUSED:
         return reading
     table = rows.ids and form is Form.APART and rows.table

@@ -3,7 +3,8 @@
 Whatever has an element for each table is a matrix, whose `axis` numbers the tables.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +30,25 @@ class Columns(NamedTuple):
     axis: int
     numbers: list[int]
 
+    def are_distinct(self) -> bool:
+        return len(set(self.numbers)) == len(self.numbers)
+
+    def owners(self) -> list[int]:
+        """Give the table that reads each column of the matrix, or the first for an unread one."""
+        count, table_of = (
+            facts.dim_of(self.matrix, self.axis),
+            {n: k for k, n in enumerate(self.numbers)},
+        )
+        assert isinstance(count, int)
+        return [table_of.get(column, 0) for column in range(count)]
+
 
 def for_each_table(b: Builder, numbers: Sequence[int], axis: int) -> ir.Value:
     return b.constant(np.expand_dims(np.array(numbers, np.int64), 1 - axis))
+
+
+Spread = Callable[[Sequence[int]], ir.Value]
+"""Takes a number for each table, and gives each element of the lists that of its own."""
 
 
 def join(
@@ -40,19 +57,41 @@ def join(
     dtype: ir.DataType,
     axis: int,
     filler: ir.Value | None = None,
+    change: Callable[[ir.Value, Spread], ir.Value] | None = None,
 ) -> Joined:
     """Put the lists end to end, after the one element of `filler` if that is given."""
     lengths = counts(b, lists, axis)
-    if columns := as_columns(lists):
+    if (columns := as_columns(lists)) and columns.are_distinct():
         matrix = cast(b, columns.matrix, dtype)
-        parts = [reshape(b, transposed(b, matrix) if columns.axis else matrix, -1)]
+        matrix = transposed(b, matrix) if columns.axis else matrix
+        parts = [reshape(b, change(matrix, _by_row(b, columns)) if change else matrix, -1)]
         firsts = b.op("Mul", lengths, for_each_table(b, columns.numbers, axis))
     else:
         parts = [cast(b, each, dtype) for each in lists]
+        parts = [change(concat(b, *parts), _by_run(b, lists))] if change else parts
         firsts = b.op("CumSum", lengths, b.integers(axis), exclusive=1)
     if filler is not None:
         parts, firsts = [filler, *parts], b.op("Add", firsts, b.integers(1))
     return Joined(concat(b, *parts), lengths, firsts)
+
+
+def _by_row(b: Builder, columns: Columns) -> Spread:
+    return lambda numbers: for_each_table(b, [numbers[k] for k in columns.owners()], 0)
+
+
+def _by_run(b: Builder, lists: Sequence[ir.Value]) -> Spread:
+    @functools.cache
+    def owners() -> ir.Value:
+        tables = (b.constant(np.array(k, np.int32)) for k in range(len(lists)))
+        lengths = (measured(b, each, 0) for each in lists)
+        return concat(b, *(b.op("Expand", *pair) for pair in zip(tables, lengths, strict=True)))
+
+    def spread(numbers: Sequence[int]) -> ir.Value:
+        if len(set(numbers)) == 1:
+            return b.integers(numbers[0])
+        return b.op("Gather", b.integers(numbers), owners())
+
+    return spread
 
 
 def counts(b: Builder, lists: Sequence[ir.Value], axis: int) -> ir.Value:

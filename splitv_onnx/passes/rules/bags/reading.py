@@ -15,12 +15,13 @@ from splitv_onnx.graph.symbols import Sum
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, is_unused, sole_reader
 from splitv_onnx.passes.rewrite.rule import Decline
-from splitv_onnx.passes.rules.bags import operands, sums
-from splitv_onnx.passes.rules.bags.record import Bag, Rows
+from splitv_onnx.passes.rules.bags import operands, picking, sums
+from splitv_onnx.passes.rules.bags.record import Bag, Offsets, Rows
 from splitv_onnx.passes.rules.bags.turn import (
     TURN,
     Appended,
     IsZero,
+    Picked,
     Pooled,
     Positive,
     Span,
@@ -62,12 +63,16 @@ def read(loop: ir.Node) -> Bag | None:
         return None
     # Any window in the body tells which questions its Ifs may ask.
     turn = Turn(frame.body, frame.given)
-    slices = (turn.term(node.outputs[0]) for node in nodes if is_op(node, "Slice"))
-    for window in (term for term in slices if isinstance(term, Span)):
-        if bag := _bag(frame, window.start, window.end, window.of):
+    inner_loops = [node for node in frame.body if is_op(node, "Loop")]
+    for inner in inner_loops:
+        frame.given.update(picking.read(inner, turn))
+    turn = Turn(frame.body, frame.given)
+    taken = (turn.term(node.outputs[0]) for node in nodes if is_op(node, "Slice", "Gather"))
+    for window in (term for term in taken if isinstance(term, Span)):
+        if bag := _bag(frame, window.start, window.end, window.of, window.picked):
             return bag
-    if any(is_op(node, "Loop") for node in nodes):
-        raise Decline("it picks its rows in an inner Loop, as PyTorch writes for a padding_idx")
+    if inner_loops:
+        raise Decline("it picks its rows in an inner Loop, and not as for a padding_idx")
     return None
 
 
@@ -117,13 +122,16 @@ def _turns(most: ir.Value | None, starts: Symbolic, goes_on: Symbolic, outer: Tu
     return turns if is_started else None
 
 
-def _bag(frame: _Frame, start: Sum, end: Sum, sliced: ir.Value | Rows) -> Bag | None:
+def _bag(
+    frame: _Frame, start: Sum, end: Sum, sliced: ir.Value | Rows, picked: Picked | None
+) -> Bag | None:
     """Run the body for each kind of bag, and see that every kind is pooled alike."""
     count = sums.length(_as_rows(sliced).listed)
 
     def row(is_empty: bool = False, is_last: bool = False, is_past: bool = False) -> Symbolic:
         answers: dict[Positive | IsZero, bool] = {Positive(count - start): not is_past}
-        for difference, answer in ((start - end, is_empty), (frame.turns - 1 - TURN, is_last)):
+        size = Sum.of(picked) if picked else start - end
+        for difference, answer in ((size, is_empty), (frame.turns - 1 - TURN, is_last)):
             answers |= dict.fromkeys((IsZero(difference), IsZero(difference.times(-1))), answer)
         return frame.row(answers)
 
@@ -133,7 +141,9 @@ def _bag(frame: _Frame, start: Sum, end: Sum, sliced: ir.Value | Rows) -> Bag | 
     window = usual.window
     rows = _as_rows(window.of)
     shape = facts.shape_of(rows.table) or ()
-    if (window.start, window.end) != (start, end) or sums.length(rows.listed) != count:
+    if (window.start, window.end, window.picked) != (start, end, picked) or sums.length(
+        rows.listed
+    ) != count:
         return None
     bounds = operands.bounds(start, end, frame.turns, rows, Turn(frame.body, {}))
     summed = dataclasses.replace(usual, pooling=Kind.SUM)
@@ -154,6 +164,16 @@ def _bag(frame: _Frame, start: Sum, end: Sum, sliced: ir.Value | Rows) -> Bag | 
     clears_empty = all(_is_zeros(row(*kind), zeros) for kind in kinds)
     if not clears_empty and any(row(*kind) != row(False, *kind[1:]) for kind in kinds):
         return None
+    if picked:
+        if not clears_empty or last != usual:
+            return None
+        if (
+            rows.ids is not picked.ids
+            or picked.rows != shape[0]
+            or picked.row not in range(picked.rows)
+        ):
+            raise Decline("it has a padding_idx, and its rows are not straight from a table")
+        bounds = dataclasses.replace(bounds, wraps=True) if isinstance(bounds, Offsets) else bounds
     return Bag(
         frame.loop,
         frame.result,
@@ -166,6 +186,7 @@ def _bag(frame: _Frame, start: Sum, end: Sum, sliced: ir.Value | Rows) -> Bag | 
         clears_empty,
         overruns=last != usual,
         needs_a_bag=frame.sequence is not None,
+        padding=picked.row if picked else None,
     )
 
 

@@ -45,6 +45,9 @@ class Offsets:
     starts: ir.Value
     has_end: bool
     """Whether the last element ends the last bag. If not, that bag takes the remaining rows."""
+    wraps: bool = False
+    """Whether each place between two offsets is read by a Gather instead, which refuses one outside
+    the ids, and goes on from the last id to the first."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Bag:
     """Whether the last maximum or divisor reaches to the last row, wherever that bag ends."""
     needs_a_bag: bool
     """Whether an empty batch is refused, as by a Loop whose rows are joined from a sequence."""
+    padding: int | None = None
+    """A row of the table that is left out of every bag."""
 
     def operands(self) -> list[ir.Value | None]:
         """Give what any loop-free form reads."""

@@ -24,13 +24,17 @@ def stored(table: ir.Value) -> ir.TensorProtocol:
     return tensor
 
 
+def is_large(table: ir.Value) -> bool:
+    """Tell whether a second copy would matter."""
+    return stored(table).nbytes > _LARGEST_COPY
+
+
 def held_elsewhere(bags: Sequence[Bag]) -> set[ir.Value]:
     """Give the large tables with readers besides these bags, which joining would store twice."""
     return {
         table
         for table, count in Counter(bag.rows.table for bag in bags if can_join(bag)).items()
-        if (use_count(table) > count or table.is_graph_output())
-        and stored(table).nbytes > _LARGEST_COPY
+        if (use_count(table) > count or table.is_graph_output()) and is_large(table)
     }
 
 

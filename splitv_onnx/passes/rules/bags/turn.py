@@ -38,6 +38,22 @@ class IsZero:
 
 
 @dataclasses.dataclass(frozen=True)
+class Not:
+    question: Positive | IsZero
+
+
+@dataclasses.dataclass(frozen=True)
+class Picked:
+    """The places from `start` to `end` whose ids do not name one row of a table of `rows`."""
+
+    start: Sum
+    end: Sum
+    ids: ir.Value
+    row: int
+    rows: int
+
+
+@dataclasses.dataclass(frozen=True)
 class Real:
     """An integer, cast to the type of the rows."""
 
@@ -52,6 +68,7 @@ class Span:
     start: Sum
     end: Sum
     is_column: bool = False
+    picked: Picked | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +86,17 @@ class Appended:
 
 
 Symbolic: TypeAlias = (
-    tuple[Sum, ...] | Positive | IsZero | Real | Span | Pooled | Appended | ir.Value | None
+    tuple[Sum, ...]
+    | Positive
+    | IsZero
+    | Not
+    | Picked
+    | Real
+    | Span
+    | Pooled
+    | Appended
+    | ir.Value
+    | None
 )
 """A tuple is a small tensor of integers or flags. A value stands for itself."""
 
@@ -122,6 +149,10 @@ class Turn:
         match node.op_type, first, *others:
             case "Identity", _:
                 return first
+            case "Not", Positive() | IsZero() as question:
+                return Not(question)
+            case "Concat", ir.Value() as listed, (Sum(),) as number:
+                return Appended(listed, number)
             case "If", _:
                 return self._choose(node, result, first)
             case "Reshape" | "Squeeze" | "Unsqueeze", (Sum(),), *_:
@@ -145,6 +176,8 @@ class Turn:
 
     def _measure(self, node: ir.Node) -> Symbolic:
         tensor = node.inputs[0]
+        if tensor and isinstance(picked := self._terms.get(tensor), Picked):
+            return (Sum.of(picked),) if node.op_type == "Size" else None
         if tensor is None or (rank := facts.rank_of(tensor)) is None or not self._is_fixed(tensor):
             return None
         dims = tuple(sums.length(tensor, axis) for axis in range(rank))
@@ -159,6 +192,8 @@ class Turn:
     def _choose(self, node: ir.Node, result: ir.Value, condition: Symbolic) -> Symbolic:
         if isinstance(condition, Positive | IsZero):
             answer = self._answers.get(condition)
+        elif isinstance(condition, Not):
+            answer = {True: False, False: True, None: None}[self._answers.get(condition.question)]
         else:
             known = self.sum(node.inputs[0])
             answer = None if known is None or known.terms else bool(known.constant)
@@ -174,7 +209,9 @@ class Turn:
                 return (elements[at.constant],)
             case _, (Sum() as at,) if source and self._is_fixed(source):
                 return _element(source, at)
-            case _, Span(ir.Value() as ids, start, end, False) if facts.rank_of(ids) == 1:
+            case _, Picked(start, end) as picked if source and self._is_fixed(source):
+                return Span(source, start, end, picked=picked)
+            case _, Span(ir.Value() as ids, start, end, False, None) if facts.rank_of(ids) == 1:
                 if source and (self._is_fixed(source) or facts.stored_tensor(source) is not None):
                     return Span(Rows(source, ids, is_inside=not self._is_fixed(source)), start, end)
         return None
@@ -231,7 +268,7 @@ def _on_window(node: ir.Node, window: Span, others: list[Symbolic]) -> Symbolic:
     if node.op_type == "Mul" and isinstance(other := others[0], Span):
         rows, column = (other, window) if window.is_column else (window, other)
         match rows.of, column:
-            case Rows(weights=None) as plain, Span(ir.Value() as weights, start, end, True):
+            case Rows(weights=None) as plain, Span(ir.Value() as weights, start, end, True, None):
                 weighted = Span(dataclasses.replace(plain, weights=weights), start, end)
                 return weighted if (start, end) == (rows.start, rows.end) else None
     return None

@@ -14,7 +14,17 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.elements import Length
 from splitv_onnx.passes.rules.bags import lists
 from splitv_onnx.passes.rules.bags.record import Bag, Offsets
-from splitv_onnx.passes.rules.bags.writing import END, FLOAT, cast, concat, cut, greatest, least
+from splitv_onnx.passes.rules.bags.writing import (
+    END,
+    FLOAT,
+    INT64,
+    cast,
+    concat,
+    cut,
+    greatest,
+    least,
+    total,
+)
 
 
 class Windows:
@@ -27,6 +37,7 @@ class Windows:
         bag, self.counts, self._along = bags[0], counts, 1 - axis
         offsets = [each.bounds for each in bags if isinstance(each.bounds, Offsets)]
         self.has_end, self.has_spares = offsets[0].has_end, bag.rows.whole is not None
+        self.wraps = offsets[0].wraps
         self._overruns = self.has_end and bag.overruns and bag.pooling is Kind.MAX
         self.zeros = lists.for_each_table(b, [0] * len(bags), axis)
         self.given = lists.side_by_side(b, [each.starts for each in offsets], axis, bag.needs_a_bag)
@@ -53,17 +64,33 @@ class Windows:
         return cut(b, tensor, 1, -1 if self.has_end and not self._overruns else END, axis)
 
     def slices(self, b: Builder, counts: ir.Value) -> tuple[ir.Value, ir.Value]:
-        """Give the first row and the number of rows that Slice takes from lists of these lengths."""
+        """Give each bag's first row and its number of rows, in lists of these lengths.
+
+        Where places wrap, the first may be negative.
+        """
         bounds, zero = self.bounds(b), b.integers(0)
-        wrapped = b.op("Where", b.op("Less", bounds, zero), b.op("Add", bounds, counts), bounds)
-        inside = least(b, greatest(b, wrapped, zero), counts)
+        clamped, lowest = least(b, bounds, counts), b.op("Neg", counts)
+        if self.wraps:
+            inside = greatest(b, clamped, lowest)
+        else:
+            from_the_end = greatest(b, b.op("Add", bounds, counts), zero)
+            inside = b.op("Where", b.op("Less", bounds, zero), from_the_end, clamped)
         starts = self._cut(b, inside, 0, -1)
-        return starts, greatest(b, b.op("Sub", self._cut(b, inside, 1, END), starts), zero)
+        lengths = greatest(b, b.op("Sub", self._cut(b, inside, 1, END), starts), zero)
+        if self.wraps:
+            start, end = self._as_given(b)
+            is_outside = b.op("Or", b.op("Less", start, lowest), b.op("Greater", end, counts))
+            faults = total(b, cast(b, b.op("And", b.op("Less", start, end), is_outside), INT64))
+            lengths = guards.require(b, lengths, [guards.IsZero(faults)], rank=2)
+        return starts, lengths
+
+    def _as_given(self, b: Builder) -> tuple[ir.Value, ir.Value]:
+        bounds = self.given if self.has_end else self._concat(b, self.given, self.counts)
+        return self._cut(b, bounds, 0, -1), self._cut(b, bounds, 1, END)
 
     def are_alike(self, b: Builder) -> ir.Value:
         """Tell which bags end at the very offset at which they start."""
-        bounds = self.given if self.has_end else self._concat(b, self.given, self.counts)
-        return b.op("Equal", self._cut(b, bounds, 0, -1), self._cut(b, bounds, 1, END))
+        return b.op("Equal", *self._as_given(b))
 
     def divisors(self, b: Builder, lengths: ir.Value, overruns: bool) -> ir.Value:
         """Give what the sums are divided by for a mean."""

@@ -134,13 +134,6 @@ def test_a_stale_count_of_ids_is_not_baked_in():
     loop_free(source, {f"{name}_{k}": feeds[name] for name in feeds for k in range(2)})
 
 
-def test_padding_idx_is_named_as_the_reason():
-    inner = """kept# = Loop(one, yes, rows#) <body = n# (int64 j#, bool d#, r#) => (e#, s#) {
-        e# = Identity(d#) s# = Identity(r#) }> row# = ReduceSum <keepdims = 0> (kept#, v0)"""
-    loop = counted_loop().replace("row# = ReduceSum <keepdims = 0> (rows#, v0)", inner)
-    assert "padding_idx" in reasons(rewritten(stacked([loop]))[1], "bags")
-
-
 def test_a_bag_is_not_pooled_with_the_one_that_gives_its_ids():
     from_first = """positive# = Greater(bag_0, unit) chosen# = Cast <to = 7> (positive#)
                     picked# = Reshape(chosen#, flat) """

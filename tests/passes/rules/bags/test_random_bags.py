@@ -11,15 +11,18 @@ from bag_loops import (
     counted_loop,
     fixed,
     jagged,
+    outcome,
+    padding_loop,
     rewritten,
     stacked,
     while_loop,
 )
-from graphs import noise, ops
+from graphs import noise, ops, stock_session
 
 from splitv_onnx.passes.rules.bags import padded, tables
 
 SEEDS = range(int(os.environ.get("SPLITV_ONNX_RANDOM_BAGS", "30")))
+LOOPS = [counted_loop, while_loop, padding_loop]
 FAR = [2**31, 2**40, -(2**40), 2**63 - 1, -(2**62)]
 
 
@@ -28,25 +31,24 @@ class Case:
         self.random = np.random.default_rng(seed)
         self.target = ["standard", "custom"][seed % 2]
         self.layout = [stacked, jagged, stacked, jagged, fixed][seed % 5]
-        self.count, loop = self.pick(1, 2, 3), self.pick(counted_loop, while_loop)
+        self.count, loop = self.pick(1, 2, 3), LOOPS[seed % 3]
         self.has_end = self.layout is not fixed and self.pick(False, True)
-        self.is_weighted = self.pick(False, False, True)
+        self.is_weighted = self.pick(False, False, loop is not padding_loop or self.layout is fixed)
         self.dtype = self.pick("float", "float", "float", "float", "double", "float16")
         opset = self.pick(13, 17, 18, 21, *[11, 12] * (loop is counted_loop))
         modes = ["sum"] if self.is_weighted else ["sum", "mean", "max"]
-        if self.dtype == "float16" and loop is while_loop:
+        if self.dtype == "float16" and loop is not counted_loop:
             modes = modes[::2]
-        if onnxruntime.__version__.startswith("1.20"):  # Its ReduceMax fails on some empty bags.
-            modes = modes if loop is while_loop else modes[:2]
         first = self.pick(*modes)
         loops = [
             loop(self.pick(first, first, *modes), self.has_end, self.is_weighted, opset)
             for _ in range(self.count)
         ]
+        self.pads, self.has_maxima = loop is padding_loop, "ReduceMax" in "".join(loops)
         self.length = self.pick(3, "length")
-        settings = {f"table_{k}": self.table(k, "max" in str(loops).lower()) for k in range(3)}
+        settings = {f"table_{k}": self.table(k) for k in range(3)}
         if self.layout is fixed:
-            self.is_named = self.pick(False, True)
+            self.is_named = self.pick(loop is padding_loop, True)
             settings |= {"shape": f"batch, {self.length}", "weights": "?, ?" * (not self.is_named)}
         self.source = self.layout(loops, opset=opset, dtype=self.dtype, **settings)
 
@@ -56,9 +58,9 @@ class Case:
     def floats(self, array):
         return array.astype({"float": "float32"}.get(self.dtype, self.dtype))
 
-    def table(self, k, has_maxima):
+    def table(self, k):
         table = noise(5 + 2 * k, WIDTH, seed=k)
-        table[self.pick(0, 1), :3] = [np.inf, -np.inf, 0 if has_maxima else np.nan]
+        table[self.pick(0, 1), :3] = [np.inf, -np.inf, 0 if self.has_maxima else np.nan]
         return self.floats(table)
 
     def spoiled(self, array, chance, *values):
@@ -107,10 +109,14 @@ def test_the_result_answers_and_refuses_as_its_source(seed, monkeypatch):
     if case.pick(False, True):
         monkeypatch.setattr(padded, "_MOST_PADDED_ROWS", 2)
         monkeypatch.setattr(padded, "_LEAST_ROOM", 0)
-    if case.pick(False, False, False, True):
+    if case.pick(False, False, False, not case.pads):
         monkeypatch.setattr(tables, "can_join", lambda _: False)
     result = rewritten(case.source, target=case.target)[0]
     assert not ops(result)["Loop"]
     requests = [case.request() for _ in range(50)]
+    if case.has_maxima and onnxruntime.__version__.startswith("1.20"):
+        # Its ReduceMax fails on no rows, where later releases give minus infinity.
+        oracle = stock_session(case.source, optimized=False)
+        requests = [feeds for feeds in requests if outcome(oracle, feeds)]
     atol = 2e-2 if case.dtype == "float16" else 1e-5
     assert any(assert_alike(case.source, result, requests, atol))

@@ -147,11 +147,11 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it reads Linux's peak")
 def test_memory_follows_the_request_whatever_was_tuned_for(tmp_path):
     """The rows of all these ids take 250 MB, and padded alike 20 GB."""
-    source = stacked([counted_loop()] * 2, **{f"table_{k}": noise(5, 64) for k in range(2)})
-    lengths = np.append(np.full(2000, 235), 20_000)
-    starts = np.stack([lengths.cumsum() - lengths] * 2)
-    np.savez(tmp_path / "feeds.npz", ids=np.zeros((2, lengths.sum()), np.int64), offsets=starts)
-    shapes = {"ids": (2, 6), "offsets": (2, 2)}
+    source = jagged([counted_loop()], table_0=noise(5, 64))
+    lengths = np.append(np.full(4000, 240), 20_000)
+    ids, starts = np.zeros(lengths.sum(), np.int64), lengths.cumsum() - lengths
+    np.savez(tmp_path / "feeds.npz", ids_0=ids, offsets_0=starts)
+    shapes = {"ids_0": (12,), "offsets_0": (4,)}
     results = [rewritten(source, target=each, shapes=shapes)[0] for each in ("standard", "custom")]
     peaks = []
     for each in (source, *results):
