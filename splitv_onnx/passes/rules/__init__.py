@@ -1,6 +1,6 @@
 """The optimizer's rules, in the order in which they are tried. A module with a RULE is one."""
 
-from splitv_onnx.passes.rules import bags, batch
+from splitv_onnx.passes.rules import bags, batch, pipelines
 from splitv_onnx.passes.rules.bags import masks
 from splitv_onnx.passes.rules.cleanup import (
     duplicates,
@@ -37,6 +37,7 @@ RULES = (
     reshapes.RULE,
     to_matmul.RULE,
     masks.RULE,
+    *pipelines.RULES,
     rest.RULE,
     slices.RULE,
     constants.RULE,
