@@ -20,6 +20,7 @@ from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import all_nodes, user_functions, varying_values
 from splitv_onnx.limits import MAX_VERIFIED_NESTED_CALLS
 from splitv_onnx.repair import survey
+from splitv_onnx.runtime.other_libraries import Libraries, paths_of
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.splits.record import Fault
 
@@ -31,9 +32,14 @@ class AnalysedModel:
     is_portable = False
     """Whether it is known to have been written for the target `portable`."""
 
-    def __init__(self, source: files.ModelSource, just_written: ir.Model | None = None) -> None:
+    def __init__(
+        self,
+        source: files.ModelSource,
+        just_written: ir.Model | None = None,
+        libraries: Libraries = (),
+    ) -> None:
         """`just_written` is the source as a pass has left it, which spares analysing it again."""
-        self.source = source
+        self.source, self.libraries = source, paths_of(libraries)
         if just_written is not None:
             self.model, self.found = just_written, survey.read_all(just_written)
             return
@@ -94,7 +100,17 @@ class AnalysedModel:
         """Open the graph as it is written, with onnxruntime's rewrites off and draws seeded."""
         if self.is_random or self.fan_out:
             return self.edited_session(lambda proto: None, with_library)
-        return Session(self.source, with_library=with_library)
+        return Session(self.source, with_library=with_library, libraries=self.libraries)
+
+    def rewritten_session(self, with_library: bool) -> Session:
+        """Open it as users do, with onnxruntime's rewrites on."""
+        return Session(
+            self.source, with_library=with_library, libraries=self.libraries, rewrites=True
+        )
+
+    def session_of(self, variant: onnx.ModelProto, with_library: bool = True) -> Session:
+        """Open an edited copy of the model, which is used up."""
+        return Session(variant, with_library=with_library, libraries=self.libraries, is_own=True)
 
     def watched_session(self) -> Session:
         """Open it with the further outputs that `pieces` reads, if it needs any."""
@@ -112,7 +128,7 @@ class AnalysedModel:
         if self.is_random:
             _seed(proto)
         edit(proto)
-        return Session(proto, with_library=with_library, is_own=True)
+        return self.session_of(proto, with_library)
 
 
 def _draws(op_type: str, inputs: int) -> bool:

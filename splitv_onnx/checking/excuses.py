@@ -100,7 +100,7 @@ class Excuses:
         """Give None if the edit finds nothing to do."""
         with contextlib.suppress(ModelError):
             if edit(model := inlined(files.load(self._analysed.source))):
-                return Session(files.to_proto(model), with_library=True, is_own=True)
+                return self._analysed.session_of(files.to_proto(model))
         return None
 
     @functools.cached_property
@@ -119,7 +119,7 @@ class Excuses:
         del proto.graph.output[:]
         proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))
         with contextlib.suppress(ModelError):
-            return Session(proto, with_library=True, is_own=True) if names else None
+            return self._analysed.session_of(proto) if names else None
         return None
 
     def _watch(self, feeds: Feeds) -> dict[str, Any]:

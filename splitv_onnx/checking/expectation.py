@@ -202,7 +202,7 @@ class Expectation:
             return
         way += " with onnxruntime's rewrites on"
         try:
-            session = Session(self._result.source, with_library=with_library, rewrites=True)
+            session = self._result.rewritten_session(with_library)
         except ModelError as error:
             if self._rewritten_source:
                 raise VerificationError(
@@ -235,7 +235,7 @@ class Expectation:
     @functools.cached_property
     def _rewritten_source(self) -> Session | None:
         try:
-            return Session(self._source.source, with_library=True, rewrites=True)
+            return self._source.rewritten_session(with_library=True)
         except ModelError:
             return None
 

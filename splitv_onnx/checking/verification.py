@@ -16,6 +16,7 @@ from splitv_onnx.errors import ModelError, UsageError, VerificationError
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.repair.survey import TWINS
 from splitv_onnx.runtime import library
+from splitv_onnx.runtime.other_libraries import BrokenLibraryError, Libraries
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.splits.record import Fault
 from splitv_onnx.targets.emitting import in_standard_ops
@@ -36,6 +37,7 @@ def verify(
     inputs: Feeds | None = None,
     shapes: Shapes | None = None,
     tolerance: float | None = None,
+    libraries: Libraries = (),
 ) -> str:
     """Raise VerificationError unless the models agree, and return in words what was checked.
 
@@ -43,9 +45,11 @@ def verify(
     must agree bit for bit, or within the relative `tolerance`. The default is 0, unless the
     models differ in their arithmetic nodes or compute in a type narrower than float32. Odd
     requests, such as an empty batch or a bad id, must be answered alike or refused by both.
+    `libraries` names the other custom-op libraries that the models need.
     """
     chosen = None if tolerance is None else tolerances.checked(tolerance)
-    source, result = AnalysedModel(before), AnalysedModel(after)
+    source = AnalysedModel(before, libraries=libraries)
+    result = AnalysedModel(after, libraries=source.libraries)
     allowed = tolerances.for_rewrite(source.model, result.model, chosen=chosen)
     with process.sessions_closed():
         return _compare(source, result, inputs, shapes, allowed)
@@ -156,8 +160,11 @@ def _expectation(
         except ModelError:
             if not before.faults:
                 raise
-        source = AnalysedModel(files.to_proto(in_standard_ops(files.load(before.source))))
+        repaired = files.to_proto(in_standard_ops(files.load(before.source)))
+        source = AnalysedModel(repaired, libraries=before.libraries)
         return Expectation(source, after, inputs, shapes, tolerance), (blocking or before.faults)[0]
+    except BrokenLibraryError:
+        raise
     except (ModelError, UsageError) as error:
         if shapes and not inputs and _runs_at_some_shape(source):
             raise UsageError(f"the source runs, but not at the given shapes: {error}") from error

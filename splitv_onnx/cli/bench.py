@@ -17,7 +17,7 @@ from splitv_onnx.errors import UsageError, VerificationError
 from splitv_onnx.graph.domains import OP_TYPE
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.converting import ConvertPass
-from splitv_onnx.runtime import library, running
+from splitv_onnx.runtime import library, running, sessions
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.text import table
 from splitv_onnx.timing import stopwatch
@@ -44,13 +44,14 @@ def execute(options: argparse.Namespace) -> int:
         raise UsageError("--seconds takes 0 to 86400, and --threads 1 to 4096")
     analysed = AnalysedModel(options.model)
     maker = analysed.feed_maker(*inputs.read(options, analysed.model))
-    providers = [inputs.PROVIDERS[options.provider]]
+    providers = [sessions.PROVIDERS[options.provider]]
     with progress.step("timing"):
         contenders = _contenders(options, analysed)
         first, second = (model for _, model in contenders)
         # The first model runs twice: how far it differs from itself is the noise.
         opened = [
-            stopwatch.timed_session(m, providers, options.threads) for m in (first, second, first)
+            stopwatch.timed_session(m, providers, options.threads, libraries=options.library)
+            for m in (first, second, first)
         ]
         feeds, expected = trials.first_working(opened[0], maker)
         problem = _disagreement(analysed, expected, opened[1], feeds)
@@ -109,8 +110,8 @@ def _profiled(
     model: files.ModelSource, options: argparse.Namespace, feeds: Feeds, seconds_a_run: float
 ) -> dict[str, Any]:
     runs = max(1, min(_MOST_PROFILED_RUNS, int(_PROFILED_SECONDS / seconds_a_run)))
-    providers = [inputs.PROVIDERS[options.provider]]
-    shares = shares_by_op_type(model, providers, feeds, runs, options.threads)
+    providers = [sessions.PROVIDERS[options.provider]]
+    shares = shares_by_op_type(model, providers, feeds, runs, options.threads, options.library)
     moving = {*ops_with(Trait.MOVES_DATA), *(op.name for op in OPS.values() if op.moves_data)}
     return {
         "split_share": shares.get("Split", 0.0) + shares.get(OP_TYPE, 0.0),

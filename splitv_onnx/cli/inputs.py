@@ -1,4 +1,4 @@
-"""The options that say what to run a model on: `--input`, `--shape` and `--provider`."""
+"""The options that say what to run a model on: `--input`, `--shape`, `--library`, `--provider`."""
 
 import argparse
 from collections.abc import Sequence
@@ -10,11 +10,9 @@ from splitv_onnx.checking.inputs.given import check_given
 from splitv_onnx.cli import arguments
 from splitv_onnx.cli.arrays import read_arrays
 from splitv_onnx.errors import UsageError
-from splitv_onnx.runtime import sessions
+from splitv_onnx.runtime import other_libraries, sessions
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.spec import format_sizes
-
-PROVIDERS = {"cpu": sessions.CPU, "cuda": sessions.CUDA}
 
 _T = TypeVar("_T")
 
@@ -35,14 +33,29 @@ def declare(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="the shape of a made-up input, like x=1,3,640,640",
     )
+    parser.add_argument(
+        "--library",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="another custom-op library that the model needs: its file, or the word "
+        + other_libraries.EXTENSIONS,
+    )
 
 
-def declare_provider(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--provider", type=str.lower, choices=PROVIDERS, default="cpu")
+def declare_provider(parser: argparse.ArgumentParser, purpose: str = "where to run") -> None:
+    parser.add_argument(
+        "--provider",
+        type=str.lower,
+        choices=sessions.PROVIDERS,
+        default="cpu",
+        help=f"{purpose} (default cpu)",
+    )
 
 
 def read(options: argparse.Namespace, model: ir.Model) -> tuple[Feeds, dict[str, list[int]]]:
     """Give the arrays and the shapes that the user chose, checked against the model."""
+    other_libraries.paths_of(options.library)
     names = [str(value.name) for value in model.graph.inputs if not value.is_initializer()]
     arrays = _by_name([pair for text in options.input for pair in read_arrays(text, names)], names)
     shapes = {}

@@ -58,9 +58,13 @@ def verify_and_save(
     def check(draft: Path) -> None:
         nonlocal verdict, times
         start = _processor_time()
-        after = AnalysedModel(draft, result.model)
+        after = AnalysedModel(draft, result.model, options.library)
         after.is_portable = options.target == Target.PORTABLE
-        before = AnalysedModel(source) if result.modified else after.standing_for(source)
+        before = (
+            AnalysedModel(source, libraries=after.libraries)
+            if result.modified
+            else after.standing_for(source)
+        )
         allowed = tolerance.for_rewrite(
             before.model, after.model, result.is_exact, options.tolerance
         )

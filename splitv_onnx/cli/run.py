@@ -37,10 +37,13 @@ def execute(options: argparse.Namespace) -> int:
     analysed.refuse_faults()
     arrays, shapes = inputs.read(options, analysed.model)
     maker = analysed.feed_maker(arrays, shapes)
-    providers = [inputs.PROVIDERS[options.provider]]
+    providers = [sessions.PROVIDERS[options.provider]]
     with progress.step("running"):
         (feeds, outputs), calls = profile(
-            Path(options.model), providers, lambda session: trials.first_working(session, maker)
+            Path(options.model),
+            providers,
+            lambda session: trials.first_working(session, maker),
+            libraries=options.library,
         )
     rows = [_row("input" if n in arrays else "made-up input", n, a) for n, a in feeds.items()]
     rows += [_row("output", name, array) for name, array in list(outputs.items())[:_OUTPUTS_SHOWN]]

@@ -11,6 +11,7 @@ from splitv_onnx.checking import trials
 from splitv_onnx.checking.inputs.feeds import FeedMaker
 from splitv_onnx.passes.rewrite.sweep import Recipe
 from splitv_onnx.runtime import running
+from splitv_onnx.runtime.other_libraries import Libraries
 from splitv_onnx.timing import stopwatch
 
 _SECONDS_EACH = 1.5
@@ -22,7 +23,12 @@ Build = Callable[[Recipe], tuple[ir.Model, object]]
 
 
 def choose(
-    recipe: Recipe, build: Build, maker: FeedMaker, provider: str, notes: list[str]
+    recipe: Recipe,
+    build: Build,
+    maker: FeedMaker,
+    provider: str,
+    notes: list[str],
+    libraries: Libraries = (),
 ) -> Recipe:
     """Start without the rules that can lose, and let each in if a variant of it clearly wins."""
     doubtful = {n: rule for rule in recipe.rules if rule.can_lose for n in recipe.names_of(rule)}
@@ -39,7 +45,8 @@ def choose(
             continue
         candidates = list(distinct.values())
         opened = [
-            stopwatch.timed_session(files.to_proto(model), [provider]) for _, model in candidates
+            stopwatch.timed_session(files.to_proto(model), [provider], libraries=libraries)
+            for _, model in candidates
         ]
         feeds = trials.first_working(opened[0], maker)[0]
         samples = stopwatch.interleave(opened, feeds, _SECONDS_EACH * len(opened))

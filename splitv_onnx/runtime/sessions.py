@@ -5,7 +5,7 @@ import functools
 import threading
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx
@@ -17,7 +17,8 @@ from splitv_onnx.files import protos, validation
 from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION
 from splitv_onnx.limits import MAX_NESTED_CALLS
 from splitv_onnx.repair import survey
-from splitv_onnx.runtime import cuda, installed, library
+from splitv_onnx.runtime import cuda, installed, library, other_libraries
+from splitv_onnx.runtime.other_libraries import Libraries
 from splitv_onnx.targets.emitting import in_standard_ops
 from splitv_onnx.text import one_line
 
@@ -28,11 +29,9 @@ PROVIDERS = {"cpu": CPU, "cuda": CUDA}
 Provider = str | tuple[str, dict[str, Any]]
 
 _ON_A_CARD = (CUDA, "TensorrtExecutionProvider")
-_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-_FIRST_WITH_DATA_FOLDER = (1, 22)
 
 _registering = threading.Lock()
-_registered: weakref.WeakSet[Any] = weakref.WeakSet()
+_registered: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 def session(
@@ -40,13 +39,15 @@ def session(
     providers: Sequence[Provider] | None = None,
     *,
     sess_options: Any = None,
+    libraries: Libraries = (),
 ) -> Any:
     """Return an `onnxruntime.InferenceSession` whose SplitV nodes run on our kernels.
 
     The default provider is the CPU. One that cannot be used raises UnavailableError, where
-    onnxruntime alone would fall back to the CPU. The library is registered on `sess_options`.
+    onnxruntime alone would fall back to the CPU. Our library, and the other custom-op
+    `libraries` that are named, are registered on `sess_options`.
     """
-    return open_session(model, providers, sess_options, with_library=True)
+    return open_session(model, providers, sess_options, with_library=True, libraries=libraries)
 
 
 def open_session(
@@ -55,14 +56,13 @@ def open_session(
     options: Any,
     *,
     with_library: bool,
-    is_own: bool = False,
+    libraries: Libraries = (),
 ) -> Any:
-    """`is_own` lets this change the model and the options, which spares copying external data."""
     runtime = installed.onnxruntime()
     providers = [providers] if isinstance(providers, str) else list(providers or [CPU])
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
     proto = files.as_proto(model)
-    _refuse_fatal_nodes(proto)
+    refuse_fatal_nodes(proto)
     validation.refuse_fan_out(proto, MAX_NESTED_CALLS)
     options = options or runtime.SessionOptions()
     if options.graph_optimization_level != runtime.GraphOptimizationLevel.ORT_DISABLE_ALL:
@@ -72,27 +72,29 @@ def open_session(
     if any(name in _ON_A_CARD for name in names):
         cuda.load_libraries()
     if with_library and library.find_library():
-        _register(options)
+        _register(options, library.get_library_path(), _ours_does_not_load)
     elif is_custom:
         if with_library:
-            _tell_once_of_fallback()
-        if not _runs_on_stock(proto):
+            tell_once_of_fallback()
+        if not runs_on_stock(proto):
             model = files.to_proto(in_standard_ops(files.load(model)))
     del proto
+    for path in other_libraries.paths_of(libraries):
+        _register(options, path, other_libraries.does_not_load)
     with contextlib.ExitStack() as stack:
-        stored = _with_data_in_place(model, options) if is_own else None
-        stored = stored or stack.enter_context(files.loadable(model))
+        stored = stack.enter_context(files.loadable(model))
         try:
             # Without enable_fallback=0, a provider that fails to start is swapped for the CPU.
             opened = runtime.InferenceSession(stored, options, providers, enable_fallback=0)
         except Exception as error:  # onnxruntime's error classes share no base.
             if "Domain already set" in str(error):
                 raise UsageError(
-                    "a library is registered twice on sess_options; session registers ours itself"
+                    "a library is registered twice on sess_options; session itself registers "
+                    "ours, and those in `libraries`"
                 ) from error
             if CUDA in names and (failure := cuda.failure_to_start(error)):
                 raise _not_started(CUDA, f"{failure}; ") from error
-            raise ModelError(f"onnxruntime cannot load the model: {one_line(error)}") from error
+            raise other_libraries.load_failure(error) from error
         weakref.finalize(opened, stack.pop_all().close)  # It may have mapped a temporary file.
     opened.disable_fallback()
     for name in set(names) - set(opened.get_providers()):
@@ -111,34 +113,27 @@ def holds_splitv(model: onnx.ModelProto) -> bool:
     return any(node.domain == DOMAIN for node in protos.nodes(model))
 
 
-def _with_data_in_place(model: files.ModelSource, options: Any) -> str | bytes | None:
-    if not isinstance(model, onnx.ModelProto) or installed.version() < _FIRST_WITH_DATA_FOLDER:
-        return None
-    if (folder := files.detach_from_data(model)) is None:
-        return None
-    options.add_session_config_entry(_DATA_FOLDER, str(folder))
-    return model.SerializeToString()
-
-
-def _register(options: Any) -> None:
+def _register(options: Any, path: str, failure: Callable[[str, object], Exception]) -> None:
     with _registering:
-        if options in _registered:
-            return
-        try:
-            options.register_custom_ops_library(library.get_library_path())
-        except Exception as error:
-            message = f"the kernel library does not load: {one_line(error)}"
-            raise UnavailableError(message) from error
-        _registered.add(options)
+        if path not in _registered.setdefault(options, set()):
+            try:
+                options.register_custom_ops_library(path)
+            except Exception as error:
+                raise failure(path, error) from error
+            _registered[options].add(path)
+
+
+def _ours_does_not_load(_path: str, error: object) -> UnavailableError:
+    return UnavailableError(f"the kernel library does not load: {one_line(error)}")
 
 
 @functools.cache
-def _tell_once_of_fallback() -> None:
+def tell_once_of_fallback() -> None:
     message = f"SplitV runs through its slower standard-op fallback: {library.MISSING}"
     warnings.warn(message, SplitVWarning, stacklevel=4)
 
 
-def _refuse_fatal_nodes(model: onnx.ModelProto) -> None:
+def refuse_fatal_nodes(model: onnx.ModelProto) -> None:
     for entry in model.opset_import:
         if entry.domain == DOMAIN and entry.version != DOMAIN_VERSION:
             raise ModelError(
@@ -167,7 +162,7 @@ def _refuse_twins(model: onnx.ModelProto) -> None:
                 raise ModelError(survey.explain(split, scope, fault))
 
 
-def _runs_on_stock(model: onnx.ModelProto) -> bool:
+def runs_on_stock(model: onnx.ModelProto) -> bool:
     """Tell whether onnxruntime can inline the functions. Where it cannot, it may abort."""
     counts = {(f.name, f.overload): len(f.output) for f in model.functions if f.domain == DOMAIN}
     is_overloaded = any(overload for _, overload in counts)

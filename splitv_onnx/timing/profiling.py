@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from splitv_onnx import files
 from splitv_onnx.runtime import running, sessions
 from splitv_onnx.runtime.installed import quiet_options
+from splitv_onnx.runtime.other_libraries import Libraries
 from splitv_onnx.runtime.running import Feeds
 
 _T = TypeVar("_T")
@@ -35,13 +36,14 @@ def profile(
     providers: Sequence[str],
     work: Callable[[Any], _T],
     threads: int | None = None,
+    libraries: Libraries = (),
 ) -> tuple[_T, list[KernelCall]]:
     """Open a session, hand it to `work`, and give the result with every kernel call made."""
     with files.temporary_folder() as folder:
         options = quiet_options(threads)
         options.enable_profiling = True
         options.profile_file_prefix = str(Path(folder, "profile"))
-        session = sessions.session(model, providers, sess_options=options)
+        session = sessions.session(model, providers, sess_options=options, libraries=libraries)
         try:
             result = work(session)
         finally:
@@ -71,6 +73,7 @@ def shares_by_op_type(
     feeds: Feeds,
     runs: int,
     threads: int | None = None,
+    libraries: Libraries = (),
 ) -> dict[str, float]:
     """Give each op type's share of the time in kernels, largest first, after one cold run."""
 
@@ -78,7 +81,7 @@ def shares_by_op_type(
         for _ in range(1 + runs):
             running.run(session, feeds)
 
-    calls = profile(model, providers, work, threads)[1]
+    calls = profile(model, providers, work, threads, libraries)[1]
     times = Counter[str]()
     for call in calls[len(calls) // (1 + runs) :]:
         times[call.op_type] += call.microseconds

@@ -47,7 +47,10 @@ def _timed(before: AnalysedModel, after: AnalysedModel, inputs: Feeds, shapes: S
     before.refuse_faults()
     if before.fan_out:
         return _TOO_SLOW
-    opened = [stopwatch.timed_session(side.source, threads=1) for side in (before, after)]
+    opened = [
+        stopwatch.timed_session(side.source, threads=1, libraries=side.libraries)
+        for side in (before, after)
+    ]
     feeds = trials.first_working(opened[0], before.feed_maker(inputs, shapes, after))[0]
     for session in opened:
         start = time.thread_time()

@@ -12,6 +12,7 @@ import numpy as np
 from splitv_onnx import files
 from splitv_onnx.runtime import running, sessions
 from splitv_onnx.runtime.installed import quiet_options
+from splitv_onnx.runtime.other_libraries import Libraries
 from splitv_onnx.runtime.running import Feeds
 
 Clock = Callable[[], float]
@@ -48,11 +49,14 @@ def timed_session(
     providers: Sequence[str] | None = None,
     threads: int | None = None,
     with_library: bool = True,
+    libraries: Libraries = (),
 ) -> Any:
     options = quiet_options(threads)
     # Otherwise one session's idle threads spin through the next one's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return sessions.open_session(model, providers, options, with_library=with_library)
+    return sessions.open_session(
+        model, providers, options, with_library=with_library, libraries=libraries
+    )
 
 
 def interleave(

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import onnx
@@ -10,13 +11,15 @@ import onnx
 from splitv_onnx import files
 from splitv_onnx.checking.apart import process, worker
 from splitv_onnx.errors import ModelError, UnavailableError
-from splitv_onnx.runtime import installed, library, running, sessions
+from splitv_onnx.runtime import installed, library, other_libraries, running, sessions
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.targets.emitting import in_standard_ops
-from splitv_onnx.text import one_line
 
 Outcome = dict[str, Any] | ModelError
 """The outputs by name, or why there are none."""
+
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_FIRST_WITH_DATA_FOLDER = (1, 22)
 
 _keys = itertools.count()
 
@@ -34,6 +37,7 @@ class Session:
         model: files.ModelSource,
         *,
         with_library: bool,
+        libraries: Sequence[str] = (),
         rewrites: bool = False,
         is_own: bool = False,
     ) -> None:
@@ -46,22 +50,24 @@ class Session:
         stack = contextlib.ExitStack()
         weakref.finalize(self, stack.close)
         stored: str | bytes
-        can_detach = is_own and installed.version() >= sessions._FIRST_WITH_DATA_FOLDER
+        can_detach = is_own and installed.version() >= _FIRST_WITH_DATA_FOLDER
         if (
             can_detach
             and isinstance(model, onnx.ModelProto)
             and (at := files.detach_from_data(model))
         ):
-            stored, entries[sessions._DATA_FOLDER] = model.SerializeToString(), str(at)
+            stored, entries[_DATA_FOLDER] = model.SerializeToString(), str(at)
         else:
             stored = stack.enter_context(files.loadable(model))
-        self._recipe = stored, kernels, rewrites, entries
+        self._recipe = stored, [*filter(None, [kernels]), *libraries], rewrites, entries
         try:
             self._opened()
         except (process.Refused, process.Crashed) as error:
             if kernels:
                 library.cpu_instruction_set()  # This raises if the library is what does not load.
-            raise ModelError(f"onnxruntime cannot load the model: {one_line(error)}") from error
+            for path in libraries:
+                _refuse_broken(path)
+            raise other_libraries.load_failure(error) from error
 
     def get_inputs(self) -> list[Argument]:
         return self._inputs
@@ -109,12 +115,19 @@ def is_crash(outcome: Outcome) -> bool:
     return isinstance(outcome, ModelError) and isinstance(outcome.__cause__, process.Crashed)
 
 
+def _refuse_broken(path: str) -> None:
+    try:
+        process.current().call("try_library", path)
+    except (process.Refused, process.Crashed) as error:
+        raise other_libraries.does_not_load(path, error) from error
+
+
 def _runnable(model: files.ModelSource, with_library: bool, has_kernels: bool) -> files.ModelSource:
     proto = files.as_proto(model)
-    sessions._refuse_fatal_nodes(proto)
+    sessions.refuse_fatal_nodes(proto)
     if has_kernels or not sessions.holds_splitv(proto):
         return model
     if with_library:
-        sessions._tell_once_of_fallback()
-    is_stock = sessions._runs_on_stock(proto)
+        sessions.tell_once_of_fallback()
+    is_stock = sessions.runs_on_stock(proto)
     return model if is_stock else files.to_proto(in_standard_ops(files.load(model)))

@@ -93,7 +93,7 @@ class _Server:
                 os._exit(OUT_OF_MEMORY if memory > limits[0] else OUT_OF_TIME)
 
     def open(
-        self, key: int, stored: Any, library: str | None, rewrites: bool, entries: dict[str, str]
+        self, key: int, stored: Any, libraries: list[str], rewrites: bool, entries: dict[str, str]
     ) -> Any:
         options = self._runtime.SessionOptions()
         options.log_severity_level = 4
@@ -101,7 +101,7 @@ class _Server:
             options.graph_optimization_level = self._runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         for entry in entries.items():
             options.add_session_config_entry(*entry)
-        if library:
+        for library in libraries:
             options.register_custom_ops_library(library)
         session = self._runtime.InferenceSession(
             stored, options, ["CPUExecutionProvider"], enable_fallback=0
@@ -109,6 +109,9 @@ class _Server:
         self._sessions[key], self._longest[key] = session, 0.0
         sides = session.get_inputs(), session.get_outputs()
         return [[(argument.name, argument.type) for argument in side] for side in sides]
+
+    def try_library(self, path: str) -> None:
+        self._runtime.SessionOptions().register_custom_ops_library(path)
 
     def run(self, key: int, feeds: dict[str, Any], is_packed: bool, leeway: int | None) -> Any:
         session, start = self._sessions[key], time.process_time()

@@ -14,7 +14,7 @@ import onnx_ir as ir
 from splitv_onnx import files
 from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.apart import process
-from splitv_onnx.checking.apart.session import Session, is_crash
+from splitv_onnx.checking.apart.session import is_crash
 from splitv_onnx.checking.branches import marking
 from splitv_onnx.checking.branches.marking import Fork
 from splitv_onnx.checking.branches.moves import moves
@@ -37,7 +37,7 @@ _A_BRANCH = 2e6
 
 class Branches:
     def __init__(self, analysed: AnalysedModel) -> None:
-        self._model = analysed.model
+        self._model, self._open = analysed.model, analysed.session_of
         self.forks: list[Fork] = []
         self._entered: set[int] = set()
         self._dead: set[int] = set()
@@ -67,7 +67,7 @@ class Branches:
         if not self.forks:
             return
         try:
-            self._session = Session(self._marked, with_library=True, is_own=True)
+            self._session = self._open(self._marked)
         except ModelError:
             return
         self._effort, self._spent, self._crashes = effort, 0.0, 0
