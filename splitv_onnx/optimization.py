@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from splitv_onnx import files
 from splitv_onnx.checking.inputs.given import Shapes
+from splitv_onnx.passes.converting import ConvertPass
 from splitv_onnx.passes.optimizer import OptimizePass
 
 
@@ -21,6 +22,8 @@ def optimize(
     shapes: Shapes | None = ...,
     measure: bool = ...,
     provider: str = ...,
+    per_request: Iterable[str] = ...,
+    opset: int | None = ...,
 ) -> ir.Model: ...
 @overload
 def optimize(
@@ -31,6 +34,8 @@ def optimize(
     shapes: Shapes | None = ...,
     measure: bool = ...,
     provider: str = ...,
+    per_request: Iterable[str] = ...,
+    opset: int | None = ...,
 ) -> onnx.ModelProto: ...
 def optimize(
     model: files.ModelSource,
@@ -40,12 +45,25 @@ def optimize(
     shapes: Shapes | None = None,
     measure: bool = False,
     provider: str = "cpu",
+    per_request: Iterable[str] = (),
+    opset: int | None = None,
 ) -> onnx.ModelProto | ir.Model:
     """Return a repaired copy of the model, with every rule applied that is not in `skip`.
 
     `shapes` gives the input shapes to tune for, and `measure` times the rules that can lose.
-    `provider="cuda"` plans for a card, and needs none.
+    `provider="cuda"` plans for a card, and needs none. The inputs that `per_request` names, or
+    matches as globs, then take one row for all candidates. `opset` moves the model there first.
     The report is logged to the `splitv_onnx` logger. The result is not run: call `verify`.
     """
-    step = OptimizePass(target, skip=skip, shapes=shapes, measure=measure, provider=provider)
-    return files.hand_back(step(files.load(model)).model, model)
+    step = OptimizePass(
+        target,
+        skip=skip,
+        shapes=shapes,
+        measure=measure,
+        provider=provider,
+        per_request=per_request,
+    )
+    loaded = files.load(model)
+    if opset is not None:
+        ConvertPass(None, opset)(loaded)
+    return files.hand_back(step(loaded).model, model)

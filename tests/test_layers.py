@@ -15,7 +15,7 @@ LAYERS = {
     "passes": """results rewrite, patterns, batching kernel_choice, rules converting measuring,
         optimizer, __init__""",
     "passes/batching": "program __init__, cost, lanes, sinks, ops, search",
-    "passes/rules": "bags batch cleanup splits, __init__",
+    "passes/rules": "bags batch cleanup pipelines ranking splits, __init__",
 }
 """For a folder, its parts from the bottom up. Parts between two commas do not know each other."""
 MODULES = sorted(PACKAGE.rglob("*.py"))

@@ -79,13 +79,14 @@ def _miss(b: Builder, condition: Condition) -> ir.Value:
     """Give a number that is 0 where the condition holds, and above 0 elsewhere."""
     if isinstance(condition, IsZero):
         return b.op("Abs", condition.count)
-    excess = b.op("Sub", *(_measured(b, side) for side in condition))
+    excess = b.op("Sub", *(measured(b, side) for side in condition))
     if isinstance(condition, AtLeast):
         excess = b.op("Sub", b.op("Abs", excess), excess)
     return b.op("Abs", excess)
 
 
-def _measured(b: Builder, length: Length | int) -> ir.Value:
+def measured(b: Builder, length: Length | int) -> ir.Value:
+    """Give the length at run time, as a vector of one number."""
     if isinstance(length, int):
         return b.integers([length])
     tensor, axis = length.tensor, length.axis

@@ -1,5 +1,6 @@
 """The steps of `optimize`, as passes."""
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Iterable
@@ -22,6 +23,7 @@ from splitv_onnx.passes.rewrite.context import Variant
 from splitv_onnx.passes.rewrite.report import Counts, OptimizeReport
 from splitv_onnx.passes.rewrite.sweep import Recipe, sweep
 from splitv_onnx.passes.rules import RULES
+from splitv_onnx.passes.rules.ranking.per_request import PerRequest
 from splitv_onnx.repair import survey
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found
@@ -35,8 +37,12 @@ RULE_NAMES = (*(name for rule in RULES for name in rule.names), kernel_choice.NA
 _ESTIMATED = "planned for a card by estimated rates; on one, --measure times the choices"
 
 
+def _as_list(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def _known_rules(names: Iterable[str]) -> set[str]:
-    chosen = {names} if isinstance(names, str) else set(names)
+    chosen = set(_as_list(names))
     if unknown := sorted(chosen - set(RULE_NAMES)):
         raise UsageError(f"there is no rule {unknown[0]!r}; the rules are {', '.join(RULE_NAMES)}")
     return chosen
@@ -47,7 +53,9 @@ class OptimizePass(RewritePass):
 
     `shapes` gives the input shapes to tune for; the model still takes all that it took.
     `measure` times the rules that can lose, instead of judging by the shapes. `provider` is
-    "cpu" or "cuda". With `target=None` each split keeps its kind. After a call, `report` says what was done.
+    "cpu" or "cuda". The inputs that `per_request` names, or matches as globs, then take one row for
+    all candidates. With `target=None` each split keeps its kind. After a call, `report` says what
+    was done.
     """
 
     def __init__(
@@ -58,12 +66,12 @@ class OptimizePass(RewritePass):
         shapes: Shapes | None = None,
         measure: bool = False,
         provider: str = "cpu",
+        per_request: Iterable[str] = (),
     ) -> None:
         super().__init__()
         self._target = None if target is None else emitting.as_target(target)
         self._skip = _known_rules(skip)
-        if self._target is Target.CUSTOM and kernel_choice.NAME in self._skip:
-            self._target = Target.AUTO
+        self._per_request = _as_list(per_request)
         self._shapes = dict(shapes or {})
         self._measure = measure
         if provider not in PROVIDERS:
@@ -78,7 +86,8 @@ class OptimizePass(RewritePass):
         report = self.report = OptimizeReport()
         with ir_versions.constants_apart_from_inputs(model):
             is_on_card = self._provider == CUDA
-            shapes = complete_shapes(model, self._shapes)
+            per_request = PerRequest.find(model, self._per_request)
+            shapes = complete_shapes(model, per_request.for_the_source(self._shapes))
             recipe = Recipe(
                 RULES,
                 shapes,
@@ -99,8 +108,14 @@ class OptimizePass(RewritePass):
             if changed or recipe.shapes:
                 workload.infer_with_hints(model, recipe.shapes)
             report.before = Counts.of(model)
+            if per_request.rows:
+                report.notes.append(per_request.apply(model))
+                recipe = dataclasses.replace(recipe, shapes=per_request.with_one_row(shapes))
+                workload.infer_with_hints(model, recipe.shapes)
+                changed = True
             if self._measure:
-                maker = FeedMaker(model, [split for split, _ in found], None, self._shapes)
+                splits = [split for split, _ in survey.read_all(model)]
+                maker = FeedMaker(model, splits, None, recipe.shapes)
                 build = functools.partial(self._trial, model)
                 recipe = measuring.choose(recipe, build, maker, self._provider, report.notes)
             elif is_on_card:
@@ -133,8 +148,11 @@ class OptimizePass(RewritePass):
         survey.raise_refusals(found)
         target = recipe.target
         found = [pair for pair in found if not refusals.only_split_checks(pair[0])]
-        custom = emitting.choose_custom([split for split, _ in found], target)
-        if target is Target.CUSTOM:
+        splits = [split for split, _ in found]
+        custom = emitting.choose_custom(splits, target)
+        if target is Target.CUSTOM and kernel_choice.NAME in self._skip:
+            custom = emitting.choose_custom(splits, None)
+        elif target is Target.CUSTOM:
             custom -= kernel_choice.left_to_split(model, found, custom, report)
         elif target is None and was_custom:
             custom |= {split.node for split, _ in found if split.spelling is Spelling.PENDING}

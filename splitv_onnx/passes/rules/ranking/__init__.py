@@ -1,0 +1,1 @@
+"""Rules for models that score many candidates for one user."""
