@@ -6,6 +6,7 @@ from graphs import parse
 
 from splitv_onnx.graph.domains import DOMAIN, PENDING_DOMAIN
 from splitv_onnx.graph.traits import Trait, ops_with
+from splitv_onnx.passes.batching.ops.registry import RUNTIME
 
 GENERATORS = {}
 COUNT = 8
@@ -31,6 +32,7 @@ class Lanes:
             "standard",
             bool(seed % 2),
         )
+        self.domain = domain
         self.lane = GENERATORS[domain, op_type](self)
 
     def pick(self, *options):
@@ -67,6 +69,8 @@ class Lanes:
         body = f"{start} {each(self.lane)} j = Concat <axis = -1> ({each('r#', ', ')}) y = Cast <to = 1> (j)"
         text = f"g ({inputs.replace(chr(39), '')}) => (float y) {{ {body} }}"
         model = parse(text, self.opset, 10, **self.weights)
+        if self.domain == RUNTIME:
+            model.opset_import.add(domain=RUNTIME, version=1)
         model.graph.output[0].type.tensor_type.ClearField("shape")
         return onnx.shape_inference.infer_shapes(model)
 
@@ -150,7 +154,7 @@ def batch_normalization(g):
     return f"r# = {g.op}(p#, {', '.join(g.noise(g.shape[0], low=1) for _ in range(4))})"
 
 
-@draws("LayerNormalization", "RMSNormalization")
+@draws("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def normalization(g):
     axis = g.axis()
     count = g.pick(1, 2) if g.op == "LayerNormalization" else 1
@@ -235,5 +239,146 @@ def product(g):
 
 @draws("Conv")
 def conv(g):
-    g.shape = (2, 5, 5)
-    return f"r# = Conv(p#, {g.noise(3, 2, 3, 3)})"
+    g.shape, groups = (2, 5, 5), g.pick(1, 2)
+    bias = g.pick("", f", {g.noise(4)}")
+    return f"r# = Conv <group = {groups}> (p#, {g.noise(4, 2 // groups, 3, 3)}{bias})"
+
+
+@draws("AveragePool", "LpPool", "MaxPool")
+def windows(g):
+    g.shape = (g.pick(1, 3), 4, 4)
+    return f"r# = {g.op} <kernel_shape = [2, 2], strides = [{g.pick(1, 2)}, 2]> (p#)"
+
+
+@draws("InstanceNormalization", "GroupNormalization")
+def by_channels(g):
+    g.shape, g.opset = (4, 3), 21
+    groups = ", num_groups = 2" * (g.op == "GroupNormalization")
+    return f"r# = {g.op} <epsilon = 0.1{groups}> (p#, {g.noise(4)}, {g.noise(4)})"
+
+
+@draws("LpNormalization")
+def unit_length(g):
+    g.shape = g.pick((4,), (3, 2))
+    return f"r# = {g.op} <axis = {g.axis()}, p = {g.pick(1, 2)}> (p#)"
+
+
+@draws("MeanVarianceNormalization")
+def standardized(g):
+    g.shape = (5, 6)
+    return f"r# = {g.op} <axes = {g.pick([1], [2], [1, 2])}> (p#)"
+
+
+@draws("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=RUNTIME)
+def with_residual(g):
+    g.shape, g.opset, scale = (2, 4), 18, g.noise(4)
+    others = ["", f", {g.noise(4)}"]
+    if "Simplified" not in g.op:
+        others += [f", , {g.noise(4)}", f", {g.noise(4)}, {g.noise(4)}"]
+    return f"a# = Abs(p#) r# = {RUNTIME}.{g.op} <epsilon = 0.1> (p#, a#, {scale}{g.pick(*others)})"
+
+
+@draws("BiasGelu", "FastGelu", "Gelu", "QuickGelu", domain=RUNTIME)
+def fused_activation(g):
+    has_bias = g.op == "BiasGelu" or (g.op == "FastGelu" and g.pick(True, False))
+    alpha = "<alpha = 1.3>" * (g.op == "QuickGelu")
+    return f"r# = {RUNTIME}.{g.op} {alpha} (p#{f', {g.noise(g.shape[-1])}' * has_bias})"
+
+
+@draws("FusedGemm", domain=RUNTIME)
+def fused_layer(g):
+    g.shape = (4,)
+    activation = g.pick('"Tanh"', '"LeakyRelu", activation_alpha = 0.3')
+    return f"r# = {RUNTIME}.{g.op} <activation = {activation}> (p#, {g.noise(4, 3)}, {g.noise(3)})"
+
+
+@draws("FusedMatMul", domain=RUNTIME)
+def fused_product(g):
+    g.shape, (one, other) = g.pick((3, 3), (3, 3), (1, 4), (2, 3)), g.pick((0, 1), (1, 0))
+    flags = f"alpha = 0.5, transA = {one}, transB = {other}"
+    return f"a# = Abs(p#) r# = {RUNTIME}.{g.op} <{flags}> (p#, a#)"
+
+
+@draws("MatMulInteger")
+@draws("DynamicQuantizeMatMul", "MatMulIntegerToFloat", domain=RUNTIME)
+def quantized(g):
+    size = g.pick((), (3,))
+    weights = g.constant(lambda: g.random.integers(0, 256, (g.shape[-1], 3), np.uint8))
+    zeros = g.constant(lambda: g.random.integers(0, 256, size, np.uint8))
+    scales, bias = g.constant(lambda: np.float32(g.random.uniform(0.01, 0.02, size))), g.noise(3)
+    start = "q#, s#, z# = DynamicQuantizeLinear(p#)"
+    if g.op == "DynamicQuantizeMatMul":
+        return f"r# = {RUNTIME}.{g.op}(p#, {weights}, {scales}, {zeros}, {bias})"
+    if g.op == "MatMulIntegerToFloat":
+        return f"{start} r# = {RUNTIME}.{g.op}(q#, {weights}, s#, {scales}, z#, {zeros}, {bias})"
+    return f"""{start} m# = MatMulInteger(q#, {weights}, z#, {zeros}) f# = Cast <to = 1> (m#)
+        b# = Mul(s#, {scales}) r# = Mul(f#, b#)"""
+
+
+@draws("ArgMax", "ArgMin")
+def place(g):
+    g.shape = g.pick((4,), (3, 2))
+    flags = f"axis = {g.axis()}, select_last_index = {g.pick(0, 1)}"
+    return f"{whole(g, INT32)} r# = {g.op} <{flags}> (i#)"
+
+
+@draws("CumSum")
+def running_sum(g):
+    g.shape = g.pick((4,), (3, 2))
+    axis, flags = g.axis(), f"exclusive = {g.pick(0, 1)}, reverse = {g.pick(0, 1)}"
+    return f"r# = CumSum <{flags}> (p#, {g.constant(lambda: np.int64(axis))})"
+
+
+@draws("Pad")
+def pad(g):
+    g.shape, mode = g.pick((4,), (3, 3), (1, 4)), g.pick("constant", "edge", "reflect")
+    sides = [[0, *(g.pick(0, 1, 2) * (n > 1 or mode != "reflect") for n in g.shape)] for _ in "ab"]
+    filling = g.pick("", f", {g.constant(lambda: np.float32(7))}")
+    return f'r# = Pad <mode = "{mode}"> (p#, {g.integers(*sides[0], *sides[1])}{filling})'
+
+
+@draws("Tile")
+def tile(g):
+    return f"r# = Tile(p#, {g.integers(1, *(g.pick(2, 3) for _ in g.shape))})"
+
+
+@draws("Expand")
+def expand(g):
+    g.shape = g.pick((1, 4), (3, 1))
+    return f"r# = Expand(p#, {g.integers(*g.pick((3, 4), (1, 3, 4)))})"
+
+
+@draws("ConstantOfShape")
+def fill(g):
+    g.is_separate = False
+    return "a# = Abs(p#) s# = Shape(a#) r# = ConstantOfShape <value = float[1] {#}> (s#)"
+
+
+@draws("Resize")
+def resize(g):
+    g.shape, g.opset = g.pick((2, 5), (1, 4), (2, 3, 4)), 18
+    origin = g.pick("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
+    flags = f'mode = "{g.pick("linear", "linear", "nearest")}", coordinate_transformation_mode = "{origin}"'
+    scales = np.float32([1, 1, *(g.pick(0.75, 1.5, 2) for _ in g.shape[1:])])
+    return f"r# = Resize <{flags}> (p#, , {g.constant(lambda: scales)})"
+
+
+@draws("OneHot")
+def one_hot(g):
+    depth, values = g.constant(lambda: np.int64(g.pick(2, 3, 5))), g.pick((0, 1), (-2, 5))
+    ids = f"m# = Mul(p#, {g.noise(low=6)}) i# = Cast <to = 7> (m#)"
+    return f"{ids} r# = OneHot(i#, {depth}, {g.integers(*values)})"
+
+
+@draws("GatherElements")
+def elements(g):
+    g.shape = g.pick((5,), (5, 5))
+    return f"{whole(g, INT64)} r# = GatherElements <axis = {g.axis()}> (p#, i#)"
+
+
+@draws("GatherND")
+def gather_nd(g):
+    g.shape = (4, 2)
+    places = g.constant(lambda: g.random.integers(-2, 2, (3, 2)))
+    return f"""t# = Transpose <perm = [1, 2, 0]> (p#) g# = GatherND(t#, {places})
+        r# = Transpose(g#)"""

@@ -27,12 +27,8 @@ class Plan(abc.ABC):
     @abc.abstractmethod
     def apply(self, editor: Editor) -> None: ...
 
-    def is_exact(self) -> bool:
-        """Tell whether results keep their bits, for a rule that only sometimes regroups."""
-        return False
-
-    def caveat(self) -> str | None:
-        """Say how the model now behaves differently, if it does."""
+    def is_exact(self) -> bool | None:
+        """Tell whether results keep their bits, if that is not as the rule's `regroups` says."""
         return None
 
     def description(self) -> str | None:

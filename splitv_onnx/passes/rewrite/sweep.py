@@ -110,9 +110,8 @@ class _Round:
             )
         plan.apply(self._editor)
         self._report.fired[name] += 1
-        self._report.is_exact &= not rule.regroups or plan.is_exact()
-        if (caveat := plan.caveat()) and caveat not in self._report.notes:
-            self._report.notes.append(caveat)
+        is_exact = plan.is_exact()
+        self._report.is_exact &= not rule.regroups if is_exact is None else is_exact
         if description := plan.description():
             self._report.regions.append(f"{name}: {description}")
 

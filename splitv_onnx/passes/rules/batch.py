@@ -18,12 +18,14 @@ from splitv_onnx.passes.batching.cost.model import Cost
 from splitv_onnx.passes.batching.lanes.steps import Step, Style
 from splitv_onnx.passes.batching.lanes.stretches import FEWEST_STACKED
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops.layers import Layers, has_kernels
-from splitv_onnx.passes.batching.ops.lookups import Lookups
+from splitv_onnx.passes.batching.ops.indexing.lookups import Lookups
+from splitv_onnx.passes.batching.ops.products.layers import Layers, has_kernels
+from splitv_onnx.passes.batching.ops.products.quantized import QuantizedLayer
+from splitv_onnx.passes.batching.ops.ragged.steps import Ragged
 from splitv_onnx.passes.batching.program import forks, nodes
 from splitv_onnx.passes.batching.search import few_rows, wording
 from splitv_onnx.passes.batching.search.graph_cost import cost_of
-from splitv_onnx.passes.batching.search.regions import Region, find_regions
+from splitv_onnx.passes.batching.search.regions import Reader, Region, find_regions
 from splitv_onnx.passes.batching.search.trials import Chooser, Trial
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.refusals import (
@@ -57,14 +59,18 @@ class _Survey:
         self._view, switches = view, view.context.rule_names
         self._inputs = {node: node.inputs for node in view.nodes}
         self._tried: set[Region] = set()
-        lookups = [Lookups.fuse] if has_kernels(view) else []
+        always: list[Reader] = [QuantizedLayer.fuse, *[Lookups.fuse] * has_kernels(view)]
         layers = [Layers.fuse] if has_kernels(view) or GROUP_MATMULS in switches else []
-        # Both searches come before any edit, which would leave the view out of date.
-        found = find_regions(view, [*lookups, *layers])
-        wants_plain = NAME in switches and any(map(_has_layers, found))
+        # All searches come before any edit, which would leave the view out of date.
+        found = find_regions(view, [*always, *layers], pads=NAME in switches)
+        searches = [found]
+        if any(_has(region, Ragged) for region in found):
+            searches.append(find_regions(view, [*always, *layers]))
+        if NAME in switches and any(_has(region, Layers) for region in found):
+            searches.append(find_regions(view, always))
         self._by_anchor = [
             {sink.anchor: region for region in regions for sink in region.sinks}
-            for regions in (found, find_regions(view, lookups) if wants_plain else [])
+            for regions in searches
         ]
         steps = sum(map(_count_steps, found))
         self._whole = cost_of(view.nodes if steps else (), view)
@@ -72,11 +78,12 @@ class _Survey:
         """What a model may lose for each step at one batch size, for a gain at another."""
 
     def _regions(self, anchor: ir.Node) -> list[Region]:
-        """Give the sink's region, and if that joins unlike layers, the one that does not."""
+        """Give the sink's region, and those that do without its padding or its unlike layers."""
         regions = [found[anchor] for found in self._by_anchor if anchor in found]
-        if regions and _has_layers(regions[0]):
-            return regions
-        return regions[:1] if NAME in self._view.context.rule_names else []
+        if NAME not in self._view.context.rule_names:
+            return [region for region in regions if _has(region, Layers)]
+        by_kind = {(_has(each, Ragged), _has(each, Layers)): each for each in regions}
+        return list(by_kind.values())
 
     def plan_at(self, anchor: ir.Node) -> Plan | Decline | None:
         view, regions = self._view, self._regions(anchor)
@@ -119,8 +126,8 @@ def _count_steps(region: Region) -> int:
     return sum(len(group.steps) for group in region.groups)
 
 
-def _has_layers(region: Region) -> bool:
-    return any(isinstance(group.first, Layers) for group in region.groups)
+def _has(region: Region, kind: type[Step]) -> bool:
+    return any(isinstance(group.first, kind) for group in region.groups)
 
 
 def _has_loose_lanes(region: Region, view: View) -> bool:

@@ -3,10 +3,10 @@
 import pytest
 from graphs import OPSETS, assert_equivalent, ops, stock_session
 from lane_ops import COUNT, GENERATORS, Lanes
-from rewrites import STYLES, batched, reasons
+from rewrites import STYLES, batched
 
 from splitv_onnx.passes.batching.ops import ENTRIES
-from splitv_onnx.passes.batching.ops.registry import LaneOp, Op, entry
+from splitv_onnx.passes.batching.ops.registry import Op, entry
 
 
 def test_every_entry_has_a_generator():
@@ -27,11 +27,8 @@ def test_lanes_of_each_op_become_one(key, seed):
         feeds = lanes.feeds(3)
         found, wanted = (stock_session(m, False).run(None, feeds)[0] for m in (model, source))
         assert found.tobytes() == wanted.tobytes()
-    if issubclass(ENTRIES[key], LaneOp) or "Split" in op_type:
-        assert ops(model)[op_type] < COUNT or (lanes.is_separate and op_type == "Unsqueeze")
-        assert lanes.target != "custom" or ops(model)[op_type] == 1
-    else:
-        assert f"lanes stop at {op_type}, which takes no lane axis" in reasons(report, "batch")
+    assert ops(model)[op_type] < COUNT or (lanes.is_separate and op_type == "Unsqueeze")
+    assert lanes.target != "custom" or ops(model)[op_type] == 1
 
 
 def test_an_op_with_no_cost_cannot_be_entered():

@@ -53,6 +53,8 @@ class Costs:
         return self._work_of(domain, Load(op, given, made, dtype, dict(attributes), are_constant))
 
     def of(self, term: Term) -> Cost:
+        if term.is_constant:
+            return self.nothing()
         outline = Outline.of(term)
         if outline not in self._known:
             works = (self.work(outline, run) for run in range(len(self.nothing())))

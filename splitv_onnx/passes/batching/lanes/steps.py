@@ -81,6 +81,11 @@ class Step(abc.ABC):
         return None
 
     @property
+    def stacked_weights(self) -> ir.Value | None:
+        """The weights that would be stored as one tensor with those of the other lanes."""
+        return self.table
+
+    @property
     def fewest_lanes(self) -> int:
         return 2
 

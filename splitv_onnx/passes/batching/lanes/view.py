@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts
+from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import all_reads, is_op, sole_reader
 from splitv_onnx.passes.batching.cost.model import Cost, Costs, WorkOf
@@ -49,6 +49,16 @@ class View:
         self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__
         self._sources: dict[ir.Value, ir.Value] = {}
         self._pieces: dict[ir.Value, Piece | None] = {}
+
+    @functools.cached_property
+    def input_axes(self) -> dict[Hashable, tuple[ir.Value, int]]:
+        """For each dynamic length that an input of the model has, an input and its axis."""
+        inputs = self.context.scope(next(iter(self.nodes))).root.inputs
+        return {
+            symbols.identity(dim): (value, axis)
+            for value in filter(self.is_plain, reversed(inputs))
+            for axis, dim in enumerate(facts.shape_of(value) or ())
+        }
 
     def is_plain(self, value: ir.Value | None) -> bool:
         """Tell whether the value has a proven shape, and a type that every op here takes."""

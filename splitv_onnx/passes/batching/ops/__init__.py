@@ -16,14 +16,14 @@ from splitv_onnx.passes.batching.ops.registry import (
     LaneOp,
     Op,
     Stop,
-    operands_of,
     work_of,
 )
+from splitv_onnx.targets.emitting import Target
 
 __all__ = ["ENTRIES", "read_step", "work_of"]
 
-for module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{module.name}")
+for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(module.name)
 
 
 def read_step(value: ir.Value, view: View) -> Step | str:
@@ -42,13 +42,15 @@ def _match(node: ir.Node, view: View) -> Step:
         return Op.match(node, view)
     if any(attribute.is_ref() for attribute in node.attributes.values()):
         raise Stop("whose attributes come from a function's caller")
-    used = [*operands_of(node), node.outputs[0]]
+    used = [*op.data_of(node), node.outputs[0]]
     if not all(map(view.is_plain, used)) or facts.dtype_of(node.outputs[0]) not in op.types:
         raise Stop("whose shapes are not proven, or whose types are rare")
     if any(each.is_initializer() and each.is_graph_input() for each in used):
         raise Stop("whose weights a caller may override")
     if view.opset < op.oldest_opset:
         raise Stop(f"which needs opset {op.oldest_opset} to take a lane axis")
+    if not op.is_portable and view.context.target is Target.PORTABLE:
+        raise Stop("which small runtimes may not take with a lane axis; try --target standard")
     step = op.match(node, view)
     if any(output.name and output not in step.results for output in node.outputs):
         raise Stop

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.traits import Trait, has_trait, ops_with
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.batching.cost.work import Load, Work
 from splitv_onnx.passes.batching.lanes.layout import LANE, Order, Pack, shape_in
 from splitv_onnx.passes.batching.lanes.packer import Packer
@@ -18,6 +18,7 @@ from splitv_onnx.passes.batching.lanes.steps import Group, Step
 from splitv_onnx.passes.batching.lanes.view import PLAIN_TYPES, View
 from splitv_onnx.passes.batching.ops.registry import (
     FLOATS,
+    RUNTIME,
     LaneOp,
     Settings,
     Stop,
@@ -75,6 +76,8 @@ class Elementwise(LaneOp):
         if load.op in ("Mod", "Pow") or (load.op == "Div" and load.dtype.is_integer()):
             is_square = load.op == "Pow" and math.prod(load.inputs[1]) == 1
             work["scalar element" if is_square else "slow element"] = load.size
+        elif load.op == "Round":
+            work["slow element"] = load.size
         elif load.op == "Where":
             work |= {"node": 3, "broadcasting node": 3}
             work["selected element"] = load.size
@@ -89,6 +92,28 @@ class Elementwise(LaneOp):
         if _is_fused_into_layer(node, view):
             return cls.term_of(node, view, operands_of(node)[:1], is_epilogue=True)
         return cls.term_of(node, view, operands_of(node))
+
+
+@entry("BiasGelu", "FastGelu", "Gelu", "QuickGelu", domain=RUNTIME)
+@dataclasses.dataclass(frozen=True, eq=False)
+class FusedActivation(Elementwise):
+    """These of onnxruntime's own take a bias only as a vector, so the lanes' are added first."""
+
+    def write(self, p: Packer, group: Group) -> Pack:
+        terms, shape, order = _operands(p, group)
+        data = broadcast(p, "Add", terms, shape, order) if terms[1:] else terms[0]
+        op, attributes = self.op_type.removeprefix("Bias"), dict(self.settings)
+        return Pack(
+            p.program.add(Term(op, (data,), data.shape, data.dtype, attributes, None, RUNTIME)),
+            order,
+        )
+
+    def is_exact(self) -> bool:
+        return False
+
+    @classmethod
+    def work(cls, load: Load) -> Work:
+        return {"node": 1, "curved element": 2 * load.size, **load.written()}
 
 
 @entry("Clip")
@@ -184,6 +209,8 @@ def _is_fused_into_layer(node: ir.Node, view: View) -> bool:
         [view.private_source(v) for v in node.inputs],
         facts.rank_of(node.outputs[0]) == 2,
     )
+    if is_op(node, "Cast", "Mul"):
+        return any(map(_is_in_quantized_layer, below))
     if is_op(node, "Add"):
         products = [each for each in below if each and is_op(each, "MatMul")]
         return any(is_matrix or bias_after(each, view.context) for each in products)
@@ -191,3 +218,9 @@ def _is_fused_into_layer(node: ir.Node, view: View) -> bool:
     return layer is not None and (
         is_op(layer, "Gemm") or (is_op(layer, "Add") and _is_fused_into_layer(layer, view))
     )
+
+
+def _is_in_quantized_layer(node: ir.Node | None) -> bool:
+    if node and is_op(node, "Cast"):
+        node = producer_of(node.inputs[0])
+    return is_op(node, "MatMulInteger", "DynamicQuantizeLinear")

@@ -21,6 +21,9 @@ from splitv_onnx.passes.batching.program.terms import Term
 
 FLOATS = frozenset((ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE))
 
+RUNTIME = "com.microsoft"
+"""The domain of onnxruntime's own ops."""
+
 ENTRIES: dict[tuple[str, str], type["Op"]] = {}
 _Entry = TypeVar("_Entry", bound=type["Op"])
 
@@ -39,11 +42,18 @@ class Op(abc.ABC):
     """From which its batched form can be written."""
     types: ClassVar[Collection[ir.DataType]] = PLAIN_TYPES
     """Of its first result."""
+    is_portable: ClassVar[bool] = True
+    """Whether the small runtimes are known to run its batched form."""
 
     @classmethod
     def match(cls, node: ir.Node, view: View) -> Step:
         """Read a node of proven shapes as a step, or raise Stop."""
         raise Stop("which takes no lane axis")
+
+    @classmethod
+    def data_of(cls, node: ir.Node) -> Sequence[ir.Value]:
+        """Give the inputs whose shapes must be proven."""
+        return operands_of(node)
 
     @classmethod
     @abc.abstractmethod
@@ -53,7 +63,7 @@ class Op(abc.ABC):
     @classmethod
     def as_term(cls, node: ir.Node, view: View) -> Term | None:
         """Describe a node of the graph to `work`. Give None if too little is known of it."""
-        return cls.term_of(node, view, operands_of(node))
+        return cls.term_of(node, view, cls.data_of(node))
 
     @staticmethod
     def term_of(

@@ -4,6 +4,7 @@ Equal terms are one object, and Reshapes and Transposes merge as they are made.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -47,11 +48,14 @@ class Term:
     """Adds the nodes, from a builder and the inputs, where that takes more than the op's name."""
     domain: str = ""
 
-    @property
+    @functools.cached_property
     def is_constant(self) -> bool:
+        """The runtime works out a node on constants once, at load."""
         if self.op == GIVEN:
             return facts.stored_tensor(self.attributes["value"]) is not None
-        return self.op in (CONSTANT, TABLE)
+        return all(
+            term.op in (GIVEN, CONSTANT, TABLE, "Cast") and term.is_constant for term in self.inputs
+        )
 
     def array(self) -> Array:
         made: Array = self.attributes["make"]()

@@ -17,11 +17,13 @@ from splitv_onnx.graph.internals import readers
 from splitv_onnx.passes.batching.lanes.steps import Group, Sink, Step
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops import read_step
-from splitv_onnx.passes.batching.ops.gather import stored_table
+from splitv_onnx.passes.batching.ops.indexing.gather import stored_table
+from splitv_onnx.passes.batching.ops.ragged.steps import Ragged
 from splitv_onnx.passes.batching.sinks import read_sinks
 
 T = TypeVar("T", bound=Hashable)
 Reader = Callable[[ir.Value, View], Step | None]
+_FEWEST_PADDED = 4
 
 
 @dataclasses.dataclass(eq=False)
@@ -51,9 +53,12 @@ def components(items: Iterable[T], links: Iterable[tuple[T, T]]) -> list[list[T]
     return list(parts.values())
 
 
-def find_regions(view: View, fusers: Sequence[Reader] = ()) -> list[Region]:
-    """`fusers` read several nodes as one step, and go before the table of ops."""
-    search = _Search(view, fusers)
+def find_regions(view: View, fusers: Sequence[Reader] = (), pads: bool = False) -> list[Region]:
+    """`fusers` read several nodes as one step, and go before the table of ops.
+
+    With `pads`, lanes that differ only in width form one group, and not one for each width.
+    """
+    search = _Search(view, fusers, pads)
     everything: list[Group | Sink] = [*search.groups[::-1], *search.sinks]
     links = [(group, reader) for group in search.groups for reader in group.readers]
     return [
@@ -77,8 +82,8 @@ class _Demand:
 
 
 class _Search:
-    def __init__(self, view: View, fusers: Sequence[Reader]) -> None:
-        self._view, self._fusers = view, fusers
+    def __init__(self, view: View, fusers: Sequence[Reader], pads: bool) -> None:
+        self._view, self._fusers, self._pads = view, fusers, pads
         self.groups: list[Group] = []
         self.sinks: list[Sink] = []
         self.stops: defaultdict[Group | Sink, Counter[str]] = defaultdict(Counter)
@@ -124,6 +129,8 @@ class _Search:
         for value in wanted:
             step = steps[value] = steps.get(value) or self._read(value)
             steps |= dict.fromkeys(step.results if isinstance(step, Step) else (), step)
+        for demand in demands if self._pads else ():
+            steps |= self._padded([v for v in demand.values if not _is_ragged(steps[v])])
         firsts: dict[Hashable, Step] = {}
         links = [
             (firsts.setdefault((demand.kind, signature), step), step)
@@ -143,6 +150,18 @@ class _Search:
             for group in {group_of[value]: None for value in demand.values if value in group_of}:
                 group.readers.append(demand.reader)
         return groups
+
+    def _padded(self, values: Sequence[ir.Value]) -> dict[ir.Value, Step]:
+        by_form = defaultdict[Hashable, list[Ragged]](list)
+        for value in values if len(values) >= _FEWEST_PADDED else ():
+            if value.producer() not in self._in_sinks and (step := Ragged.read(value, self._view)):
+                by_form[step.form()].append(step)
+        return {
+            step.value: step
+            for steps in by_form.values()
+            if len(steps) >= _FEWEST_PADDED and len({step.width for step in steps}) > 1
+            for step in steps
+        }
 
     def _read(self, value: ir.Value) -> Step | str:
         if value.producer() in self._in_sinks:
@@ -189,6 +208,10 @@ class _Search:
                 parts[step.table, self._signature(plain)].append(plain)
         for part in parts.values():
             yield from _in_reach(part)
+
+
+def _is_ragged(step: Step | str) -> bool:
+    return isinstance(step, Step) and step.is_ragged
 
 
 def _in_reach(steps: list[Step]) -> list[list[Step]]:

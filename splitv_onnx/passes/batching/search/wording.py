@@ -33,12 +33,10 @@ def describe(groups: Sequence[Group], view: View) -> str:
     ]
     lanes = Counter[str]()
     for chain in components(groups, links):
-        start = view.source(chain[0].first.operands[0])
+        starts = filter(view.piece, map(view.source, chain[0].first.operands[:1]))
         nodes = [node for group in chain for node in group.first.named_nodes()]
         names = [*{spelling_of(node.outputs[0]): None for node in nodes}]
-        lanes[", ".join([spelling_of(start)] * bool(view.piece(start)) + names)] += len(
-            chain[0].steps
-        )
+        lanes[", ".join([*map(spelling_of, starts), *names])] += len(chain[0].steps)
     parts = [f"{count:,} lanes of {names}" for names, count in lanes.most_common()]
     more = len(parts) - _MOST_CHAINS_TO_MENTION
     return "; ".join(parts[:_MOST_CHAINS_TO_MENTION] + [f"{more} more kinds"] * (more > 0))

@@ -5,7 +5,7 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.passes.batching.cost.work import Load, Work
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops.normalize import LayerNormalization
+from splitv_onnx.passes.batching.ops.axes.normalize import LayerNormalization
 from splitv_onnx.passes.batching.ops.registry import Stop, entry, operands_of
 
 

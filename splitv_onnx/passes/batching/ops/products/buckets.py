@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Style
-from splitv_onnx.passes.batching.ops.safe_matmul import matmul
+from splitv_onnx.passes.batching.ops.products.safe_matmul import matmul
 from splitv_onnx.passes.batching.program.shapes import Shape, product, with_length
 from splitv_onnx.passes.batching.program.terms import Program, Term
 from splitv_onnx.passes.patterns.linear import Linear

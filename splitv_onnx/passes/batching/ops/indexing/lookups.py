@@ -19,8 +19,8 @@ from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Own, Packed
 from splitv_onnx.passes.batching.lanes.stretches import along_last_axis, side_by_side
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops.gather import Gather, joined_table, stored_table
-from splitv_onnx.passes.batching.ops.reduce import reduced_labels
+from splitv_onnx.passes.batching.ops.axes.reduce import reduced_labels
+from splitv_onnx.passes.batching.ops.indexing.gather import Gather, joined_table, stored_table
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of
 from splitv_onnx.passes.batching.ops.scaling import scale_and_zero
 from splitv_onnx.passes.batching.program.shapes import Shape, core, static_size
@@ -71,7 +71,7 @@ class Lookups(LaneOp):
                 field = dataclasses.replace(field, scale=scale, zero_point=int(zero))
             nodes, node = [*nodes, node], view.private_source(node.inputs[0])
         try:
-            plain = Gather.match(node, view) if node and view.is_readable(node, "Gather") else None
+            plain = Gather.read(node, view) if node and view.is_readable(node, "Gather") else None
         except Stop:
             return None
         if plain is None or plain.dtype not in split_gather.TABLE_TYPES:

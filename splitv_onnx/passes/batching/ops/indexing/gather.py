@@ -17,8 +17,9 @@ from splitv_onnx.graph import facts, guards, joined
 from splitv_onnx.passes.batching.cost.work import Load, Work
 from splitv_onnx.passes.batching.lanes.layout import LANE, Pack, arranged
 from splitv_onnx.passes.batching.lanes.packer import Packer
-from splitv_onnx.passes.batching.lanes.steps import Group, Own, Style
+from splitv_onnx.passes.batching.lanes.steps import Group, Own, Step, Style
 from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.ops.indexing.picks import ConstantPicks
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of
 from splitv_onnx.passes.batching.program.shapes import Shape, core, with_length
 from splitv_onnx.passes.batching.program.terms import TABLE, Program, Term
@@ -41,7 +42,12 @@ class Gather(LaneOp):
         return self.weights
 
     @classmethod
-    def match(cls, node: ir.Node, view: View) -> Self:
+    def match(cls, node: ir.Node, view: View) -> Step:
+        is_lookup = facts.stored_tensor(operands_of(node)[0]) is not None
+        return cls.read(node, view) if is_lookup else ConstantPicks.match(node, view)
+
+    @classmethod
+    def read(cls, node: ir.Node, view: View) -> Self:
         table, ids = operands_of(node)
         if not joined.can_join(facts.stored_tensor(table)) or facts.stored_tensor(ids) is not None:
             raise Stop
@@ -114,11 +120,12 @@ def _positions_among_kin(p: Packer, group: Group) -> Pack:
             lanes += [(starts[step.table], rows[step.table]) for step in each.steps]
             values += each.operand(0)
             longest = max(longest, sum(rows.values()))
-    pack = _positions(p, p.pack(values), lanes, longest)
+    pack = positions(p, p.pack(values), lanes, longest)
     return Pack(p.program.slice(pack.term, pack.axis, first, first + len(group.steps)), pack.order)
 
 
-def _positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: int) -> Pack:
+def positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: int) -> Pack:
+    """Move each lane's ids to its own stretch, given as a start and a length, of the whole."""
     program, term, order = p.program, ids.term, ids.order
     if term.dtype != ir.DataType.INT64 and total >= 2**30:
         term = program.elementwise("Cast", [term], ir.DataType.INT64, to=int(ir.DataType.INT64))

@@ -8,60 +8,78 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.batching.cost.work import VECTOR, Load, Work, traffic
 from splitv_onnx.passes.batching.lanes.layout import LANE, Pack, arranged, in_order, shape_in
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Style
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.elementwise import broadcast
+from splitv_onnx.passes.batching.ops.products.safe_matmul import matmul
 from splitv_onnx.passes.batching.ops.registry import (
     FLOATS,
+    RUNTIME,
     LaneOp,
+    Settings,
     Stop,
     entry,
     operands_of,
     parts_of,
+    settings,
 )
-from splitv_onnx.passes.batching.ops.safe_matmul import matmul
 from splitv_onnx.passes.batching.program.shapes import Dim, Shape, core, product
 from splitv_onnx.passes.batching.program.terms import Term
 from splitv_onnx.passes.patterns.weights import sharing_of
 
 
 @entry("MatMul", "Gemm")
+@entry("FusedMatMul", "FusedGemm", domain=RUNTIME)
 @dataclasses.dataclass(frozen=True, eq=False)
 class MatMul(LaneOp):
     has_weights: bool
     """Whether the right operand is a constant matrix, and not a tensor that the lane computes."""
-    is_flipped: bool
+    flips: tuple[bool, bool]
+    """Whether each of the two operands is read transposed."""
     alpha: float
     beta: float
     shared: tuple[ir.Value | None, ...]
+    activation: Settings
+    """A FusedGemm's."""
 
     is_heavy = True
+
+    @property
+    def stacked_weights(self) -> ir.Value | None:
+        return self.operands[1] if self.has_weights else None
 
     @classmethod
     def match(cls, node: ir.Node, view: View) -> Self:
         operands, attributes = operands_of(node), node.attributes
         scales = attributes.get_float("alpha", 1.0), attributes.get_float("beta", 1.0)
         left, right = (view.dims[value] for value in operands[:2])
-        if attributes.get_int("transA", 0) or not left or len(right) < 2:
+        moves_batch = attributes.get_int("transBatchA", 0) or attributes.get_int("transBatchB", 0)
+        if moves_batch or not left or len(right) < 2:
             raise Stop
         # With a beta of 0, Gemm does not read its bias, whatever that holds.
         if scales != (1.0, 1.0) and not (all(scales) and facts.dtype_of(operands[0]) in FLOATS):
             raise Stop
-        is_flipped = bool(attributes.get_int("transB", 0))
+        flips = bool(attributes.get_int("transA", 0)), bool(attributes.get_int("transB", 0))
         has_weights = len(right) == 2 and facts.stored_tensor(operands[1]) is not None
-        if has_weights and left[-1] != right[is_flipped]:
+        if has_weights and flips[0]:
+            raise Stop("which reads its input transposed")
+        if has_weights and left[-1] != right[flips[1]]:
             raise Stop("whose input has a dynamic width")
-        if not has_weights and (len(left) < 2 or node.op_type != "MatMul"):
+        if not has_weights and (len(left) < 2 or node.op_type.endswith("Gemm")):
             raise Stop
         for bias in operands[2:]:  # An Add would let it broadcast the product too.
             pairs = zip(view.dims[bias][::-1], view.dims[node.outputs[0]][::-1], strict=False)
             if any(own not in (1, wanted) for own, wanted in pairs):
                 raise Stop
         shared = tuple(map(sharing_of, operands))
-        return cls(*parts_of(node), has_weights, is_flipped, *scales, shared)
+        activation = tuple(pair for pair in settings(node) if pair[0].startswith("activation"))
+        if dict(activation).get("activation", "Relu") not in ops_with(Trait.UNARY):
+            raise Stop
+        return cls(*parts_of(node), has_weights, flips, *scales, shared, activation)
 
     def write(self, p: Packer, group: Group) -> Pack:
         return self._write_layers(p, group) if self.has_weights else self._write_pairs(p, group)
@@ -71,18 +89,22 @@ class MatMul(LaneOp):
         result, terms = p.dims[self.value], []
         for position in (0, 1):
             shape = p.dims[self.operands[position]]
-            pack = p.pack(group.operand(position), in_order(len(core(shape)), 0))
+            order = in_order(len(core(shape)), 0)
+            if self.flips[position]:
+                order = order if 1 in shape[-2:] else (*order[:-2], order[-1], order[-2])
+                shape = (*shape[:-2], shape[-1], shape[-2])
+            pack = p.pack(group.operand(position), order)
             padding = (1,) * (len(result) - len(shape))
             terms.append(p.program.reshape(pack.term, (pack.count, *padding, *shape)))
         count = len(group.steps) if any(term.shape[0] != 1 for term in terms) else 1
-        term = matmul(p, terms[0], terms[1], (count, *result))
+        term = _scaled(p, matmul(p, terms[0], terms[1], (count, *result)), self.alpha)
         return Pack(p.program.reshape(term, (count, *core(result))), in_order(len(core(result)), 0))
 
     def _write_layers(self, p: Packer, group: Group) -> Pack:
         result, depth = p.dims[self.value], p.dims[self.operands[0]][-1]
         rows, width = core(result[:-1]), result[-1]
         stored = p.pack(group.operand(1), in_order(len(core((depth, width))), 0))
-        if self.is_flipped:
+        if self.flips[1]:
             flipped = p.program.reshape(stored.term, (stored.count, width, depth))
             weights = p.program.transpose(flipped, (0, 2, 1))
         else:
@@ -99,6 +121,8 @@ class MatMul(LaneOp):
             bias = p.aligned(group.operand(2), result, order)
             bias = _scaled(p, bias, self.beta)
             term = broadcast(p, "Add", [term, bias], term.shape, order)
+        if own := {name.removeprefix("activation_"): value for name, value in self.activation}:
+            term = p.program.elementwise(str(own.pop("activation")), [term], **own)
         return Pack(term, order)
 
     def is_exact(self) -> bool:

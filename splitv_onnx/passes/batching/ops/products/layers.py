@@ -19,8 +19,8 @@ from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Own, Packed
 from splitv_onnx.passes.batching.lanes.stretches import along_last_axis, side_by_side
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.ops import buckets
-from splitv_onnx.passes.batching.ops.matmul import MatMul
+from splitv_onnx.passes.batching.ops.products import buckets
+from splitv_onnx.passes.batching.ops.products.matmul import MatMul
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of, settings
 from splitv_onnx.passes.batching.program.shapes import Shape, core, static_size
 from splitv_onnx.passes.batching.program.terms import Program, Term

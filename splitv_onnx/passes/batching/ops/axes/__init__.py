@@ -1,0 +1,1 @@
+"""Ops that work along some axes of a lane, and treat all others alike."""

@@ -1,0 +1,1 @@
+"""Ops that pick elements by their numbers."""

@@ -1,0 +1,1 @@
+"""Lanes of unequal widths, which lie end to end along one axis."""
