@@ -7,7 +7,14 @@ import onnx_ir as ir
 
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.imports import drop_imports
-from splitv_onnx.repair import declarations, run_time_axis, sequence_plans, sequences, survey
+from splitv_onnx.repair import (
+    declarations,
+    listed,
+    run_time_axis,
+    sequence_plans,
+    sequences,
+    survey,
+)
 from splitv_onnx.repair.sequence_plans import AsSplit
 from splitv_onnx.repair.survey import Found
 from splitv_onnx.splits.reading import SEQUENCE_SIZES
@@ -49,9 +56,9 @@ def repair(model: ir.Model) -> Mended:
         return found
 
     found = analyse()
-    if listed := [split for split, _ in found if split.has_fault(SEQUENCE_SIZES)]:
+    if sized := [split for split, _ in found if split.has_fault(SEQUENCE_SIZES)]:
         with Editor(model) as editor:
-            for split in listed:
+            for split in sized:
                 sequences.join_sizes(split, editor)
         found = analyse()
     for turn in itertools.count():
@@ -63,6 +70,9 @@ def repair(model: ir.Model) -> Mended:
 
 def _restructure(model: ir.Model, found: Found, changes: list[str], may_wait: bool) -> bool:
     """Turn what is not yet a split on a fixed axis into one."""
+    if said := listed.take_out(model):
+        changes += said
+        return True
     steered = [split for split, _ in found if isinstance(split.axis, ir.Value)]
     plans = [
         (split, scope, sequence_plans.plan(split))

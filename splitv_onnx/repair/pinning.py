@@ -1,6 +1,6 @@
 """Fixed sizes on a dynamic axis: the model is valid, but runs at one length only.
 
-Tracing a loop over a batch, or `unbind`, leaves such a split. Nothing can repair it, since the
+Tracing a loop over a batch, `unbind` or `unstack` leaves such a split. Nothing can repair it, since the
 nodes after it were traced at that length too.
 """
 
@@ -15,15 +15,17 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.errors import ModelError
 from splitv_onnx.graph import facts, symbols
-from splitv_onnx.graph.walking import all_nodes, node_label
+from splitv_onnx.graph.integers import dims_in
+from splitv_onnx.graph.traits import Trait, has_trait
+from splitv_onnx.graph.walking import all_nodes, is_op, node_label
 from splitv_onnx.repair import inlining, sequence_plans, survey
 from splitv_onnx.repair.survey import Found
 from splitv_onnx.shapes.inference import infer
-from splitv_onnx.splits.record import Spelling, Split
+from splitv_onnx.splits.record import Parts, Spelling, Split
 
 _CURE = (
-    "export again with that axis static, or without fixing its length: replace unbind, a Python "
-    "loop or a list of sizes by an operation on the whole axis, or give one size as -1"
+    "export again with that axis static, or without fixing its length: replace unbind, unstack, a "
+    "Python loop or a list of sizes by an operation on the whole axis, or give one size as -1"
 )
 _PROBES = (960, 1920)
 """Lengths that most strides and head counts divide."""
@@ -62,16 +64,51 @@ def pinned_axes(model: ir.Model, found: Found) -> tuple[Notice, ...]:
 
 
 def _fixed_total(split: Split) -> int | None:
-    """Sum the sizes, if they are all fixed and the dimension is not."""
+    """Sum the sizes, if the node or its readers fix them all, and the dimension is not fixed."""
     if split.is_refused or not isinstance(split.axis, int):
+        return None
+    if isinstance(facts.dim_of(split.data, split.axis), int):
         return None
     sizes: object = split.sizes
     if split.spelling is Spelling.SEQUENCE and not sequence_plans.reason_to_stay(split):
         plan = sequence_plans.plan(split)
         sizes = plan.sizes if isinstance(plan, sequence_plans.AsSplit) else None
-    if not isinstance(sizes, tuple) or spec.REST in sizes:
-        return None
-    return None if isinstance(facts.dim_of(split.data, split.axis), int) else int(sum(sizes))
+    elif isinstance(sizes, Parts):
+        asked = [_length_asked(piece, split.axis) for piece in split.outputs]
+        usual = next(filter(None, asked if sizes is Parts.EQUAL else asked[:-1]), None)
+        # A last piece of one is the only one that can follow others of one.
+        last = usual if sizes is Parts.EQUAL or usual == 1 else asked[-1]
+        return usual * (len(asked) - 1) + last if usual and last else None
+    elif isinstance(sizes, tuple) and spec.REST in sizes:
+        rest = _length_asked(split.outputs[sizes.index(spec.REST)], split.axis)
+        return rest and spec.explicit_total(sizes) + rest
+    return int(sum(sizes)) if isinstance(sizes, tuple) and spec.REST not in sizes else None
+
+
+def _length_asked(piece: ir.Value, axis: int) -> int | None:
+    """Give the one length on that axis at which a Squeeze or a Reshape takes the piece."""
+    shape, axis = facts.shape_of(piece), facts.front_axis(piece, axis)
+    others = symbols.multiply((*shape[:axis], *shape[axis + 1 :])) if shape else None
+    waiting = [piece]
+    while waiting:
+        for node, index in waiting.pop().uses():
+            if index or node.graph is not piece.graph:  # A branch may never run.
+                continue
+            given = (
+                dims_in(node.inputs[-1])
+                if has_trait(node, Trait.RESHAPES) and node.inputs[1:]
+                else None
+            )
+            if is_op(node, "Squeeze"):
+                axes = given or node.attributes.get_ints("axes", ())
+                if axis in (facts.front_axis(piece, at) for at in axes if isinstance(at, int)):
+                    return 1
+            elif is_op(node, "Reshape") and given is not None and {0, -1}.isdisjoint(given):
+                if isinstance(length := symbols.divide(symbols.multiply(given), others), int):
+                    return length
+            elif is_op(node, "Cast", "Identity") or has_trait(node, Trait.UNARY):
+                waiting += node.outputs
+    return None
 
 
 def _in_words(axis: _Axis) -> str:

@@ -80,8 +80,10 @@ def reason_to_stay(split: Split) -> str | None:
 
 def _readers(sequence: ir.Value) -> list[ir.Node]:
     readers = list(sequence.consumers())
-    if sequence.is_graph_output() or not readers:
-        raise StaysSequence("the sequence itself is an output, or is never read")
+    if sequence.is_graph_output():
+        raise StaysSequence("the sequence itself is an output")
+    if not readers:
+        raise StaysSequence("only until convert drops it, as nothing reads it")
     for reader in readers:
         inputs = {"SequenceAt": 2, "SequenceLength": 1, "ConcatFromSequence": 1}.get(reader.op_type)
         is_known = len(reader.inputs) == inputs and all(reader.inputs) and len(reader.outputs) == 1
@@ -90,9 +92,13 @@ def _readers(sequence: ir.Value) -> list[ir.Node]:
     return readers
 
 
-def _position(reader: ir.Node) -> int | None:
-    known = constant_integers(reader.inputs[1]) if reader.op_type == "SequenceAt" else None
+def constant_position(value: ir.Value | None) -> int | None:
+    known = constant_integers(value)
     return known.item() if known is not None and known.size == 1 else None
+
+
+def _position(reader: ir.Node) -> int | None:
+    return constant_position(reader.inputs[1]) if reader.op_type == "SequenceAt" else None
 
 
 def _taken(readers: list[ir.Node], count: int) -> dict[ir.Node, list[int]] | None:

@@ -12,7 +12,8 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.integers import constant_integers
 from splitv_onnx.graph.internals import replace_inputs
-from splitv_onnx.graph.walking import is_op, producer_of
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.repair import listed
 from splitv_onnx.repair.sequence_plans import AsSlices, AsSplit, drops_axis, given_sizes
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.record import Split
@@ -102,12 +103,9 @@ def _hand_over(b: Builder, split: Split, pieces: list[ir.Value], reader: ir.Node
     """Make the reader's result from the pieces that it takes."""
     assert isinstance(split.axis, int)
     if reader.op_type == "ConcatFromSequence":
-        axis = reader.attributes.get_int("axis", 0)
         if drops_axis(split):
             pieces = [b.with_axes("Squeeze", piece, [split.axis]) for piece in pieces]
-        if reader.attributes.get_int("new_axis"):
-            pieces = [b.with_axes("Unsqueeze", piece, [axis]) for piece in pieces]
-        b.node("Concat", pieces, reader.outputs, axis=axis)
+        listed.concatenate(b, pieces, reader)
     elif drops_axis(split):
         b.with_axes("Squeeze", pieces[0], [split.axis], reader.outputs[0])
     else:
@@ -133,7 +131,7 @@ def join_sizes(split: Split, editor: Editor) -> None:
     """Give the node, whose sizes are a sequence, one tensor of them."""
     sequence, b = given_sizes(split), editor.builder(split.node)
     assert sequence is not None
-    members = _members(sequence)
+    members = listed.members_of(sequence)
     known = [numbers for numbers in map(constant_integers, members) if numbers is not None]
     if not members:
         sizes = _vector(b, b.op("ConcatFromSequence", sequence, axis=0, new_axis=1))
@@ -144,15 +142,3 @@ def join_sizes(split: Split, editor: Editor) -> None:
     editor.insert(b, split.node)
     replace_inputs(split.node, {1: sizes})
     editor.release([sequence])
-
-
-def _members(sequence: ir.Value) -> list[ir.Value]:
-    """List the tensors of a sequence that was built in plain sight, and else nothing."""
-    appended: list[ir.Value | None] = []
-    node = sequence.producer()
-    while node and is_op(node, "SequenceInsert") and node.inputs[1:] and not any(node.inputs[2:]):
-        appended.append(node.inputs[1])
-        node = producer_of(node.inputs[0])
-    if node is None or not is_op(node, "SequenceConstruct", "SequenceEmpty"):
-        return []
-    return [member for member in (*node.inputs, *reversed(appended)) if member is not None]

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError, SplitVWarning
 from splitv_onnx.graph.walking import all_nodes, node_label
-from splitv_onnx.repair import sequence_plans
+from splitv_onnx.repair import listed, sequence_plans
 from splitv_onnx.repair.survey import Found, describe
 from splitv_onnx.splits.reading import resolved_sizes
 from splitv_onnx.splits.record import Spelling, Split
@@ -53,5 +53,5 @@ def check_sequences(model: ir.Model, found: Found) -> None:
     warn_of_limits(
         (f"{node.op_type} '{node_label(node)}'", limit)
         for node in all_nodes(model)
-        if not node.domain and "Sequence" in node.op_type and node.op_type != "ReverseSequence"
+        if listed.is_sequence_op(node)
     )

@@ -77,3 +77,33 @@ def test_inspect_passes_and_convert_repeats_it_beside_the_verdict(cli):
     warning, cure, verdict = out.splitlines()[-4:-1]
     assert (status, "[pinned-axis]" in warning, "export again" in cure) == (0, True, True)
     assert verdict.startswith("verified")
+
+
+@pytest.mark.parametrize(
+    ("cut", "reader", "length"),
+    [
+        ("<axis = 2, num_outputs = 2> (x)", "Squeeze(p, two)", 2),
+        ("<axis = -1, num_outputs = 2> (x)", "Squeeze(r, two)", 2),
+        ("<axis = 2, num_outputs = 2> (x)", "Reshape(p, six)", 2),
+        ("<axis = 2> (x, rest)", "Squeeze(q, two)", 3),
+        ("<axis = 2> (x, rest)", "Reshape(q, twelve)", 4),
+        ("<axis = 2> (x, rest)", "Squeeze(q)", None),
+        ("<axis = 2, num_outputs = 2> (x)", "Squeeze(q, two)", None),
+        ("<axis = 2, num_outputs = 2> (x)", "Reshape(p, open)", None),
+    ],
+)
+def test_readers_pin_a_split_that_has_no_sizes(cut, reader, length):
+    text = f"g (float[2, 3, n] x) => (y, q) {{ p, q = Split {cut} r = Relu(p) y = {reader} }}"
+    model = parse(text, two=[2], six=[3, 2], twelve=[12], open=[-1], rest=[2, -1])
+    causes = [notice.cause.split()[-1] for notice in sv.inspect(model).warnings]
+    valid = sv.convert(model, "standard") if "rest" in cut else model
+    lengths = [n for n in range(1, 9) if runs_at(valid, n)]
+    assert causes == ([str(length)] if length else [])
+    assert lengths == [length] if length else len(lengths) > 1
+
+
+def test_an_unstack_as_tf2onnx_writes_it():
+    nodes = "p, q, r = Split <axis = 2> (x) y = Squeeze <axes = [2]> (r)"
+    model = parse(f"g (float[2, 3, n] x) => (y) {{ {nodes} }}", 11)
+    assert [n for n in range(1, 10) if runs_at(model, n)] == [3]
+    assert sv.inspect(model).warnings[0].cause.endswith("is 3")

@@ -156,7 +156,7 @@ def test_sizes_given_as_a_sequence(sizes, cut, target):
     model, x = sv.convert(source, target), noise(6)
     assert_gives(model, {"x": x, "k": np.array(2)}, [x[:2], x[2:]])
     assert sv.inspect(model).ok
-    assert has_sequence(model) == ("two, zero" in sizes)
+    assert not has_sequence(model)
 
 
 def test_a_position_outside_the_sequence_is_refused():
