@@ -117,7 +117,7 @@ REFUSALS = [
     (13, "y = Dropout(x, half, yes)", 11, "training"),
     (13, "d, mask = Dropout(x) y = Cast <to = 1> (mask)", 11, "mask"),
     (13, "y = Max(x, w)", 7, "broadcast"),
-    (13, "y = Resize(x, , mixed)", 10, "asymmetric"),
+    (13, 'y = Resize <mode = "linear"> (x, , mixed)', 10, "asymmetric"),
     (11, 'y = Resize <coordinate_transformation_mode = "tf_half_pixel_for_nn"> (x, mixed, mixed)', 13, "tf_half"),
     (10, "y = Resize(x, mixed)", 9, "enlarge"),
     (19, 'y = Pad <mode = "wrap"> (x, pads)', 18, "wrap"),

@@ -99,7 +99,10 @@ def test_readers_pin_a_split_that_has_no_sizes(cut, reader, length):
     valid = sv.convert(model, "standard") if "rest" in cut else model
     lengths = [n for n in range(1, 9) if runs_at(valid, n)]
     assert causes == ([str(length)] if length else [])
-    assert lengths == [length] if length else len(lengths) > 1
+    if length:  # Some releases also take one less, with an empty last piece.
+        assert lengths in ([length], [length - 1, length])
+    else:
+        assert len(lengths) > 1
 
 
 def test_an_unstack_as_tf2onnx_writes_it():
