@@ -9,6 +9,7 @@ from onnx_ir.passes.common import InlinePass
 from splitv_onnx.domain import bodies
 from splitv_onnx.domain.table import OPS, op_of, our_nodes
 from splitv_onnx.errors import ModelError
+from splitv_onnx.graph import facts
 from splitv_onnx.graph.domains import DOMAIN, DOMAIN_VERSION, OP_TYPE
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import node_label, scopes, standard_opset
@@ -47,6 +48,18 @@ def attach(model: ir.Model) -> None:
 def fused_nodes(model: ir.Model) -> list[ir.Node]:
     """List our nodes other than splits, which have a record and spellings of their own."""
     return [node for node in our_nodes(model) if node.op_type != OP_TYPE]
+
+
+def declare_results(model: ir.Model) -> None:
+    """Write down what the fused nodes give, which other tools cannot work out for themselves."""
+    for scope in (scope for scope in scopes(model) if not scope.in_function):
+        for node in scope.graph:
+            if node.op_type != OP_TYPE and (op := op_of(node)) and not op.problem(node):
+                types = op.infer(node, [facts.type_of(v) for v in filter(None, node.inputs)])
+                for value, (dtype, shape) in zip(node.outputs, types, strict=False):
+                    if facts.shape_of(value) is None:
+                        facts.remember(value, dtype, shape)
+                    facts.declare(value)
 
 
 def check_fused(model: ir.Model) -> None:

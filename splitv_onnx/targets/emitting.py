@@ -113,11 +113,12 @@ def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.No
             if spelling is not Spelling.SPLIT and _is_dynamic(split):
                 measured.append(split.data)
             # onnx's inference finds the pieces only on a static axis.
-            if not scope.in_function and (is_rewritten or _is_dynamic(split)):
+            if not scope.in_function and (is_rewritten or is_custom or _is_dynamic(split)):
                 _declare_pieces(split, target, is_rewritten)
     facts.undeclare_doubtful(measured)
     drop_imports(model, {split.node.domain for split, _ in found})
     fallbacks.attach(model)
+    fallbacks.declare_results(model)
     portability.warn_of_limits(limits)
     changes = [
         f"rewrote {count:,} of {counted(len(found), 'split')} as {spelling.value}"
