@@ -18,7 +18,7 @@ from splitv_onnx.checking.inputs.tracing import InputShapes
 from splitv_onnx.checking.inputs.values import Style
 from splitv_onnx.checking.trials import Trial, Trials
 from splitv_onnx.errors import ModelError, UsageError
-from splitv_onnx.runtime.running import describe
+from splitv_onnx.runtime.running import shapes_in
 
 _LEAST_TURNS, _MOST_TURNS = 3, 512
 _BATCHES = 128
@@ -68,7 +68,7 @@ class Cases:
             self.trials.append(trial)
             if not trial.shortfall and work_of(free.maker.effort, base) > BUDGET:
                 break
-        self.lacks_second_shape = len({describe(trial.feeds) for trial in self.trials}) < 2
+        self.lacks_second_shape = len({shapes_in(trial.feeds) for trial in self.trials}) < 2
 
     def _running(self, candidates: Iterable[InputShapes], like: Trial) -> Iterator[Trial]:
         styles = functools.partial(self._free.maker.styles, start=like.style)

@@ -46,7 +46,7 @@ class Expectation:
         shapes: Shapes | None,
         tolerance: Tolerance,
     ) -> None:
-        self._source, self._result = source, result
+        self.source, self._result = source, result
         self._for_source, self._for_result = excuses.Excuses(source), excuses.Excuses(result)
         session = source.watched_session()
         self._interface = _interface(session)
@@ -91,7 +91,7 @@ class Expectation:
     def _choose(
         self, session: Session, inputs: Feeds | None, shapes: Shapes | None, *others: AnalysedModel
     ) -> None:
-        source, pieces = self._source, self._source.pieces
+        source, pieces = self.source, self.source.pieces
         chosen = free = Trials(
             session, source.feed_maker(inputs, shapes, *others), pieces.shortfall
         )
@@ -102,7 +102,7 @@ class Expectation:
     def _enter_branches(self) -> dict[str, bool]:
         """Add trials for the branches of both models, and name those that stay out of reach."""
         trials, base = self._cases.trials, self._requests.base
-        theirs, ours = Branches(self._source), Branches(self._result)
+        theirs, ours = Branches(self.source), Branches(self._result)
         is_alike = ours.forks == theirs.forks
         unentered: dict[str, bool] = {}
         for branches in [theirs] if is_alike else [theirs, ours]:
@@ -156,7 +156,7 @@ class Expectation:
             words = f"the source fails cleanly, but on {way} the result does not: {actual}"
             return _Objection(words, False) if is_crash(actual) else None
         is_excused = not is_crash(actual) and bool(
-            Axes(self._source.model, feeds).name_with_two_lengths
+            Axes(self.source.model, feeds).name_with_two_lengths
             or self._for_source.clamps(feeds)
             or self._for_source.skips_a_check(feeds)
         )
@@ -184,7 +184,7 @@ class Expectation:
     def _to_values(
         self, feeds: Feeds, expected: Outputs, actual: Outputs, way: str, is_odd: bool
     ) -> _Objection | None:
-        if is_odd and self._source.is_random:  # A refusal uses up some draws, and not the same.
+        if is_odd and self.source.is_random:  # A refusal uses up some draws, and not the same.
             found = _other_outline(expected, actual)
         else:
             found = self._matcher.first_difference(feeds, expected, actual, is_odd)
@@ -235,7 +235,7 @@ class Expectation:
     @functools.cached_property
     def _rewritten_source(self) -> Session | None:
         try:
-            return self._source.rewritten_session(with_library=True)
+            return self.source.rewritten_session(with_library=True)
         except ModelError:
             return None
 
@@ -243,10 +243,8 @@ class Expectation:
 def _other_outline(expected: Outputs, actual: Outputs) -> tuple[str, str] | None:
     for name, found in actual.items():
         if (new := outline(found)) != (old := outline(expected[name])):
-            return (
-                name,
-                f"its shape is {one_line([*map(list, new)])[1:-1]}, not {one_line([*map(list, old)])[1:-1]}",
-            )
+            shapes = (one_line([*map(list, each)])[1:-1] for each in (new, old))
+            return name, f"its shape is {', not '.join(shapes)}"
     return None
 
 

@@ -35,7 +35,10 @@ class Trials:
         session: Any,
         maker: FeedMaker,
         shortfall: Callable[[dict[str, Any]], int] = lambda outputs: 0,
+        prepare: Callable[[Feeds], Feeds] = dict,
     ) -> None:
+        """`prepare` turns a request into the form that the session takes."""
+        self._prepare = prepare
         self._session, self.maker, self._shortfall = session, maker, shortfall
         self._first_error: ModelError | None = None
 
@@ -43,7 +46,7 @@ class Trials:
         """Run the model, and give None if it refuses."""
         feeds = feeds or self.maker.fill(shapes, style)
         try:
-            outputs = run(self._session, feeds)
+            outputs = run(self._session, self._prepare(feeds))
         except ModelError as error:
             self._first_error = self._first_error or error
             return None
@@ -74,9 +77,11 @@ class Trials:
         raise self._first_error
 
 
-def first_working(session: Any, maker: FeedMaker) -> tuple[Feeds, dict[str, Any]]:
+def first_working(
+    session: Any, maker: FeedMaker, prepare: Callable[[Feeds], Feeds] = dict
+) -> tuple[Feeds, dict[str, Any]]:
     try:
-        trial = Trials(session, maker).first()
+        trial = Trials(session, maker, prepare=prepare).first()
     except ModelError as error:
         if not maker.makes_any:
             raise

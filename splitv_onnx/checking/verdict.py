@@ -48,28 +48,41 @@ class Findings:
         blind = [look for look in self._blind_spots.values() if look != cases.UNMOVED]
         return 0 < len(blind) == len(self._source.telling_outputs)
 
+    @property
+    def compared(self) -> list[Trial]:
+        trials = self._cases.trials
+        return [trial for trial in trials if id(trial) not in self._excused] or trials
+
     def scope(self) -> str:
         """Say how closely the outputs matched, and where."""
-        share, trials = self._matcher.margin, self._cases.trials
-        margin = f"within {share:.3g} (relative)" if share else "bit for bit"
-        compared = [trial for trial in trials if id(trial) not in self._excused] or trials
-        tried = list(dict.fromkeys(running.describe(trial.feeds) for trial in compared))
+        share = self._matcher.margin
+        margin = f"to within {100 * share:.3g}%" if share else "bit for bit"
+        return f"{margin} {self.places()}"
+
+    def places(self) -> str:
+        trials = self.compared
+        tried = list(
+            {running.shapes_in(t.feeds): running.describe(t.feeds, 3) for t in trials}.values()
+        )
         shown = tried[: _SHAPES_SHOWN if len(trials[0].feeds) < 3 else 1]
         more = [counted(len(tried) - len(shown), "other shape")] if shown != tried else []
         lack = " (no second shape ran)" if self._cases.lacks_second_shape else ""
-        return f"{margin} at {', and at '.join([' and '.join(shown), *more])}{lack}"
+        return f"at {', and at '.join([' and '.join(shown), *more])}{lack}"
 
     def remarks(self) -> Iterator[str]:
         if alike := self._kinds.keys() - self._excused:
             kinds = [kind for kind in oddities.KINDS if kind in {self._kinds[key] for key in alike}]
-            refused = f", and refuse {n:,}" if (n := len(alike & self._refused)) else ""
-            yield f"Both treat {counted(len(alike), 'odd request')} alike{refused} ({', '.join(kinds)})"
+            refused = f"; both refuse {n:,} of them" if (n := len(alike & self._refused)) else ""
+            yield f"Both treat {counted(len(alike), 'odd request')} alike ({', '.join(kinds)}){refused}"
         if self._excused:
-            yield f"They differ on {counted(len(self._excused), 'request')} where that is allowed"
+            yield (
+                f"They differ on {counted(len(self._excused), 'request')} where that is allowed; "
+                "docs/verification.md lists such cases"
+            )
         blind = self._blind_spots
         for look in dict.fromkeys(blind.values()):
             names = _outputs([name for name, own in blind.items() if own == look])
-            yield f"{names} came out {look} on the inputs tried, which shows little: {_GIVE_INPUTS}"
+            yield f"{names} came out {look} on the inputs tried, which could hide a difference: {_GIVE_INPUTS}"
         if missed := [name for name, can_run in self._unentered.items() if can_run]:
             yield f"No input reached {some_of(missed, _BRANCHES_SHOWN)}"
         if dead := [name for name, can_run in self._unentered.items() if not can_run]:

@@ -1,21 +1,26 @@
 """`verify`: run two models on the same inputs, and raise if they differ."""
 
+from typing import Any
+
 import onnx
 
 from splitv_onnx import files, progress
+from splitv_onnx.checking import card
 from splitv_onnx.checking.analysed import RUNS_AS_WRITTEN, AnalysedModel
 from splitv_onnx.checking.apart import process
 from splitv_onnx.checking.compare import tolerance as tolerances
 from splitv_onnx.checking.compare.tolerance import Tolerance
 from splitv_onnx.checking.expectation import Expectation
+from splitv_onnx.checking.inputs.columns import as_feeds
 from splitv_onnx.checking.inputs.given import Shapes, check_given
 from splitv_onnx.checking.inputs.lengths import refuse_oversize_given
+from splitv_onnx.checking.per_request import RequestRows
 from splitv_onnx.checking.trials import Trials
 from splitv_onnx.domain.table import our_nodes
-from splitv_onnx.errors import ModelError, UsageError, VerificationError
+from splitv_onnx.errors import ModelError, UnavailableError, UsageError, VerificationError
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.repair.survey import TWINS
-from splitv_onnx.runtime import library
+from splitv_onnx.runtime import library, sessions
 from splitv_onnx.runtime.other_libraries import BrokenLibraryError, Libraries
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.splits.record import Fault
@@ -34,10 +39,11 @@ def verify(
     before: files.ModelSource,
     after: files.ModelSource,
     *,
-    inputs: Feeds | None = None,
+    inputs: Any = None,
     shapes: Shapes | None = None,
     tolerance: float | None = None,
     libraries: Libraries = (),
+    provider: str = "cpu",
 ) -> str:
     """Raise VerificationError unless the models agree, and return in words what was checked.
 
@@ -45,14 +51,22 @@ def verify(
     must agree bit for bit, or within the relative `tolerance`. The default is 0, unless the
     models differ in their arithmetic nodes or compute in a type narrower than float32. Odd
     requests, such as an empty batch or a bad id, must be answered alike or refused by both.
-    `libraries` names the other custom-op libraries that the models need.
+
+    `inputs` is a DataFrame, or arrays or columns by name. Where `after` takes just one row of an
+    input, `before` gets that row repeated. `libraries` names the other custom-op libraries that
+    the models need. With `provider="cuda"`, `after` is also run on the card.
     """
     chosen = None if tolerance is None else tolerances.checked(tolerance)
     source = AnalysedModel(before, libraries=libraries)
     result = AnalysedModel(after, libraries=source.libraries)
     allowed = tolerances.for_rewrite(source.model, result.model, chosen=chosen)
+    device = sessions.provider_named(provider)
+    if device == sessions.CUDA and (problem := sessions.card_problem(_is_custom(result))):
+        raise UnavailableError(problem)
+    rows = RequestRows.between(source.model, result.model)
+    given = rows.shortened(source.model, as_feeds(source.model, inputs), shapes or {})
     with process.sessions_closed():
-        return _compare(source, result, inputs, shapes, allowed)
+        return _compare(source, result, *given, allowed, rows, device)
 
 
 def verify_or_check(
@@ -61,6 +75,8 @@ def verify_or_check(
     inputs: Feeds | None,
     shapes: Shapes | None,
     tolerance: Tolerance,
+    rows: RequestRows,
+    provider: str,
 ) -> str:
     """Verify a rewrite. If its source cannot run, check what can be checked and say so."""
     with progress.step("verifying"), process.sessions_closed():
@@ -68,7 +84,7 @@ def verify_or_check(
         if objection and not _checker_objection(source):
             raise VerificationError(f"the result fails onnx.checker: {objection}")
         try:
-            return _compare(source, result, inputs, shapes, tolerance)
+            return _compare(source, result, inputs, shapes, tolerance, rows, provider)
         except SourceCannotRun as error:
             if inputs:
                 raise
@@ -115,11 +131,13 @@ def _compare(
     inputs: Feeds | None,
     shapes: Shapes | None,
     tolerance: Tolerance,
+    rows: RequestRows,
+    provider: str,
 ) -> str:
     for twins in (fault for fault in after.faults if fault.code == TWINS):
         # It shows only with onnxruntime's rewrites on.
         raise VerificationError(f"the second model has a fault: {twins.cause}")
-    expected, fault = _expectation(before, after, inputs, shapes, tolerance)
+    expected, fault = _expectation(rows.reference(before), after, inputs, shapes, tolerance)
     ways = _ways_to_run(after)
     for way, with_library in ways.items():
         try:
@@ -128,17 +146,25 @@ def _compare(
             raise VerificationError(
                 f"the source runs, but on {way} the result does not: {error}"
             ) from error
+        except VerificationError as error:
+            if not rows:
+                raise
+            raise VerificationError(f"{error}. The result {rows}") from error
+    remarks = [f"The result {rows}"] * bool(rows) + list(expected.findings.remarks())
+    if provider == sessions.CUDA:
+        remarks.append(card.check(expected.source, after, expected.findings.compared, tolerance))
     if fault:
         claim = (
             f"the source cannot run ({fault.cause}). Checked instead: the result runs, and matches "
             "the source's repair in standard ops"
         )
     elif expected.findings.shows_nothing:
-        claim = "not verified: the outputs show nothing, and so match"
+        claim = "not verified: the outputs could not have shown a difference"
+        return ". ".join([f"{claim} {expected.findings.places()}", *remarks])
     else:
         claim = "verified: the outputs match the source's"
     where = f", on {' and on '.join(ways)}" if _is_custom(after) else ""
-    return ". ".join([f"{claim} {expected.findings.scope()}{where}", *expected.findings.remarks()])
+    return ". ".join([f"{claim} {expected.findings.scope()}{where}", *remarks])
 
 
 def _expectation(
@@ -187,7 +213,7 @@ def _ways_to_run(after: AnalysedModel) -> dict[str, bool]:
     """Name each way in which users will run the model, with whether it loads the library."""
     ways = {}
     if _is_custom(after) and library.find_library():
-        ways["the kernel"] = True
+        ways["the kernel library"] = True
     has_fallback = any(function.domain == DOMAIN for function in after.model.functions.values())
     if not ways or (has_fallback and len(after.found) <= _MOST_INLINED):
         ways["stock onnxruntime"] = False

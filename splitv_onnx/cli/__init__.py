@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from splitv_onnx import __version__, progress
 from splitv_onnx.cli import arguments, bench, convert, inspect, make, optimize, run
-from splitv_onnx.cli.console import tell
+from splitv_onnx.cli.console import LinesError, tell
 from splitv_onnx.errors import SplitVError, SplitVWarning, UsageError
 from splitv_onnx.text import one_line
 
@@ -23,7 +23,7 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     parser = arguments.Parser(
         prog="splitv-onnx",
-        description="Export, repair, remove and run variable-size splits in ONNX models.",
+        description="Make ONNX models with many fields or branches faster, and export, repair and run their splits.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -49,7 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("SPLITV_ONNX_DEBUG"):
             raise
-        tell(f"error: {_explain(error)}")
+        message = f"error: {_explain(error)}"
+        first, *others = message.split("\n") if isinstance(error, LinesError) else [message]
+        for line in (first, *(f"  {other}" for other in others)):
+            tell(line)
         return 2 if isinstance(error, UsageError) else 1
 
 

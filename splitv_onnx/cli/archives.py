@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from splitv_onnx.checking.compare.outputs import is_table
 from splitv_onnx.checking.inputs.given import Array
 
 _UNSAFE = re.compile(
@@ -54,7 +55,10 @@ def write(file: BinaryIO, members: Iterable[tuple[str, str, Array]]) -> None:
 def _flatten(outputs: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, bool, Array]]:
     """Yield each name, whether it is of a member of a sequence or a map, and the array."""
     for key, value in outputs.items():
-        if isinstance(value, list | dict):
+        if is_table(value):
+            for label in value[0]:
+                yield f"{prefix}{key}/{label}", True, np.array([row[label] for row in value])
+        elif isinstance(value, list | dict):
             nested = value if isinstance(value, dict) else dict(enumerate(value))
             yield from _flatten(nested, f"{prefix}{key}/")
         elif value is not None:

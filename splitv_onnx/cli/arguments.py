@@ -85,6 +85,15 @@ def parse_named_shape(text: str) -> tuple[str | None, list[Dim]]:
     return name or None, parse_shape(shape)
 
 
+def parse_names(text: str, known: Sequence[str]) -> list[str]:
+    """Read `a,b`, `"a b"` or `[a, b]`. A known name stays whole, and so does a glob's `[0,1]`."""
+    if text in known:
+        return [text]
+    listed = text.strip()
+    listed = listed[1:-1] if re.fullmatch(r"\[[^\[\]]*,[^\[\]]*\]", listed) else listed
+    return [name.strip("'\"") for name in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", listed)] or [text]
+
+
 def parse_tolerance(text: str) -> float:
     """Read `1e-3`, `0.001` or `0.1%`."""
     bare = _bare(text)
@@ -95,8 +104,8 @@ def parse_tolerance(text: str) -> float:
         raise argparse.ArgumentTypeError(message) from None
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the model file")
+def add_model(parser: argparse.ArgumentParser, what: str = "the model file") -> None:
+    parser.add_argument("model", metavar="MODEL", help=what)
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -106,7 +115,8 @@ def add_output(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         choices=[target.value for target in Target],
         default=Target.AUTO.value,
-        help="auto (default): Split where sizes are known, else SplitV; "
-        "standard: only standard ops; portable: for runtimes other than onnxruntime; "
-        "custom: SplitV throughout",
+        help="which ops the result may hold. standard: only ONNX's own; portable: those that "
+        "runtimes other than onnxruntime take; custom: ours too, which are fast with our kernel "
+        "library; auto (default): standard, except that make and convert write our SplitV where "
+        "sizes are not known ahead",
     )

@@ -79,7 +79,8 @@ def _read_numpy(path: Path, name: str, inputs: Sequence[str]) -> list[Named]:
     except (AttributeError, EOFError, MemoryError, ValueError, zipfile.BadZipFile) as error:
         raise UsageError(
             f"'{path}' is not a whole .npy or .npz file of numbers or text; "
-            "write it with numpy.save, from an array that holds no Python objects"
+            "write it with numpy.save or savez, from arrays that hold no Python objects; "
+            "for strings, use .astype(str)"
         ) from error
 
 

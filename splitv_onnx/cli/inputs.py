@@ -6,7 +6,9 @@ from typing import TypeVar
 
 import onnx_ir as ir
 
-from splitv_onnx.checking.inputs.given import check_given
+from splitv_onnx.checking.inputs.columns import as_feeds
+from splitv_onnx.checking.inputs.given import Shapes
+from splitv_onnx.checking.per_request import RequestRows
 from splitv_onnx.cli import arguments
 from splitv_onnx.cli.arrays import read_arrays
 from splitv_onnx.errors import UsageError
@@ -31,7 +33,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=SHAPE",
         action="append",
         default=[],
-        help="the shape of a made-up input, like x=1,3,640,640",
+        help="the shape at which to run an input, like x=64,10; optimize also tunes for it",
     )
     parser.add_argument(
         "--library",
@@ -53,12 +55,12 @@ def declare_provider(parser: argparse.ArgumentParser, purpose: str = "where to r
     )
 
 
-def read(options: argparse.Namespace, model: ir.Model) -> tuple[Feeds, dict[str, list[int]]]:
-    """Give the arrays and the shapes that the user chose, checked against the model."""
+def read(options: argparse.Namespace, model: ir.Model, rows: RequestRows) -> tuple[Feeds, Shapes]:
+    """Give the arrays and the shapes that the user chose, with one row of per-request inputs."""
     other_libraries.paths_of(options.library)
     names = [str(value.name) for value in model.graph.inputs if not value.is_initializer()]
     arrays = _by_name([pair for text in options.input for pair in read_arrays(text, names)], names)
-    shapes = {}
+    arrays, shapes = as_feeds(model, arrays), {}
     for name, dims in _by_name(
         list(map(arguments.parse_named_shape, options.shape)), names
     ).items():
@@ -67,8 +69,7 @@ def read(options: argparse.Namespace, model: ir.Model) -> tuple[Feeds, dict[str,
             raise UsageError(f"the shape of '{name}' needs a number for every dimension")
         if name in arrays:
             raise UsageError(f"input '{name}' has both an --input and a --shape; give one")
-    check_given(model, arrays, shapes)
-    return arrays, shapes
+    return rows.shortened(model, arrays, shapes)
 
 
 def _by_name(pairs: Sequence[tuple[str | None, _T]], names: list[str]) -> dict[str, _T]:

@@ -4,8 +4,7 @@ import argparse
 import json
 
 from splitv_onnx import files
-from splitv_onnx.cli import arguments
-from splitv_onnx.converters import mindspore
+from splitv_onnx.cli import arguments, mindir
 from splitv_onnx.inspection import inspect
 
 
@@ -16,6 +15,6 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     path = options.model
-    report = inspect(mindspore.from_mindir(path, verify=False) if files.is_mindir(path) else path)
+    report = inspect(mindir.read(path, verify=False) if files.is_mindir(path) else path)
     print(json.dumps(report.to_dict(), indent=2) if options.json else report)
     return 0 if report.ok else 1

@@ -11,13 +11,16 @@ import numpy as np
 from splitv_onnx import files, progress
 from splitv_onnx.checking import trials
 from splitv_onnx.checking.analysed import AnalysedModel
+from splitv_onnx.checking.compare.outputs import is_table
+from splitv_onnx.checking.inputs.given import fixed_shapes
+from splitv_onnx.checking.per_request import RequestRows
 from splitv_onnx.cli import archives, arguments, inputs
 from splitv_onnx.cli.console import say
 from splitv_onnx.domain.table import OPS, our_nodes
 from splitv_onnx.errors import UsageError
 from splitv_onnx.graph.domains import OP_TYPE
 from splitv_onnx.runtime import library, sessions
-from splitv_onnx.text import counted, table
+from splitv_onnx.text import counted, some_of, table
 from splitv_onnx.timing.profiling import KernelCall, profile
 
 _OUTPUTS_SHOWN = 40
@@ -35,7 +38,8 @@ def execute(options: argparse.Namespace) -> int:
         raise UsageError(f"outputs are saved as .npz, so '{options.output}' must end in that")
     analysed = AnalysedModel(options.model)
     analysed.refuse_faults()
-    arrays, shapes = inputs.read(options, analysed.model)
+    given = inputs.read(options, analysed.model, RequestRows())
+    arrays, shapes = RequestRows.within(analysed.model).shortened(analysed.model, *given)
     maker = analysed.feed_maker(arrays, shapes)
     providers = [sessions.PROVIDERS[options.provider]]
     with progress.step("running"):
@@ -48,6 +52,10 @@ def execute(options: argparse.Namespace) -> int:
     rows = [_row("input" if n in arrays else "made-up input", n, a) for n, a in feeds.items()]
     rows += [_row("output", name, array) for name, array in list(outputs.items())[:_OUTPUTS_SHOWN]]
     print(table(rows))
+    if cut := [
+        name for name, shape in fixed_shapes(*given).items() if shape != np.shape(feeds[name])
+    ]:
+        say(f"the model takes one row of {some_of(cut)}, which stood for the equal rows given")
     if len(outputs) > _OUTPUTS_SHOWN:
         say(f"and {counted(len(outputs) - _OUTPUTS_SHOWN, 'more output')}")
     for line in _kernels(analysed, calls):
@@ -65,7 +73,9 @@ def execute(options: argparse.Namespace) -> int:
 def _row(role: str, name: str, value: Any) -> tuple[object, ...]:
     if isinstance(value, np.ndarray):
         return role, name, "string" if value.dtype.kind in "OU" else value.dtype, list(value.shape)
-    return role, name, "sequence" if isinstance(value, list) else type(value).__name__, ""
+    if isinstance(value, list):
+        return role, name, "sequence of maps" if is_table(value) else "sequence", [len(value)]
+    return role, name, "map" if isinstance(value, dict) else type(value).__name__, ""
 
 
 def _kernels(analysed: AnalysedModel, calls: list[KernelCall]) -> Iterator[str]:
@@ -83,4 +93,4 @@ def _kernels(analysed: AnalysedModel, calls: list[KernelCall]) -> Iterator[str]:
     if built_in and OP_TYPE not in inlined:
         yield f"{counted(built_in, 'split')} ran on onnxruntime's built-in Split"
     elif not ours and not inlined:
-        yield "no split kernel ran"
+        yield "onnxruntime's own ops ran, and none was a split"

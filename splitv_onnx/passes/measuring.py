@@ -56,8 +56,15 @@ def choose(
         is_kept = ratio <= 1 - _LEAST_GAIN and wins >= _LEAST_WINS
         if is_kept:
             best = candidates[1 + winner][0]
-        notes.append(
-            f"measured {name} at {running.describe(feeds)}: {ratio:.3f} of the time without "
-            f"it, so it is {'kept' if is_kept else 'left out'}"
-        )
+        effect = _in_words(ratio, wins, is_kept)
+        notes.append(f"measured {name} at {running.describe(feeds, 2)}: {effect}")
     return best
+
+
+def _in_words(ratio: float, wins: float, is_kept: bool) -> str:
+    if is_kept:
+        return f"it saves {1 - ratio:.0%} of the time, so it is kept"
+    if ratio <= 1 - _LEAST_GAIN:
+        return f"it is faster in only {wins:.0%} of the runs, which may be noise, so it is left out"
+    effect = f"adds {ratio - 1:.0%} to the time" if ratio >= 1 + _LEAST_GAIN else "gains nothing"
+    return f"it {effect}, so it is left out"

@@ -32,13 +32,19 @@ def failure_to_start(error: Exception) -> str | None:
     return found[0] if found else None
 
 
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL(_DRIVER)
+    except OSError:
+        return False
+    return True
+
+
 def start_problem() -> str:
     """Say why the provider did not start, and what to do about it."""
     major = str(getattr(installed.onnxruntime(), "cuda_version", "")).partition(".")[0] or "12"
     problems = []
-    try:
-        ctypes.CDLL(_DRIVER)
-    except OSError:
+    if not has_driver():
         problems.append(f"no NVIDIA driver was found: install one for CUDA {major}")
     if missing := load_libraries():
         release = installed.onnxruntime().__version__

@@ -56,7 +56,15 @@ def _from_ort_value(value: Any) -> Any:
     return tensor.numpy()
 
 
-def describe(feeds: Feeds) -> str:
-    shapes = [f"{name}={list(getattr(array, 'shape', ()))}" for name, array in feeds.items()]
-    more = f" and {len(shapes) - 4} more" if len(shapes) > 4 else ""
-    return " ".join(shapes[:4]) + more or "no inputs"
+def shapes_in(feeds: Feeds) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(getattr(array, "shape", ())) for array in feeds.values())
+
+
+def describe(feeds: Feeds, most: int = 4) -> str:
+    """Of many inputs, show the first that have more than one row."""
+    pairs = list(zip(feeds, shapes_in(feeds), strict=True))
+    if len(pairs) > most:
+        pairs.sort(key=lambda pair: pair[1][:1] in ((), (1,)))
+    shapes = [f"{name}={list(shape)}" for name, shape in pairs]
+    more = f" and {len(shapes) - most} more" if len(shapes) > most else ""
+    return " ".join(shapes[:most]) + more or "no inputs"

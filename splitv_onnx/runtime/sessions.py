@@ -102,6 +102,26 @@ def open_session(
     return opened
 
 
+def card_problem(needs_kernel: bool = False) -> str | None:
+    """Say why nothing can run on the CUDA provider, or none of our ops, if that is so."""
+    header = '<ir_version: 8, opset_import: ["" : 18]>'
+    model = onnx.parser.parse_model(header + "g (float[1] x) => (float[1] y) { y = Neg(x) }")
+    try:
+        _check_providers([CUDA], needs_kernel)
+        if not cuda.has_driver():  # onnxruntime would print a page of its own about it.
+            return cuda.start_problem()
+        open_session(model, [CUDA], installed.quiet_options(threads=1), with_library=False)
+    except (ModelError, UnavailableError) as error:
+        return str(error)
+    return None
+
+
+def provider_named(name: str) -> str:
+    if name not in PROVIDERS:
+        raise UsageError(f"unknown provider {name!r}; choose from {', '.join(PROVIDERS)}")
+    return PROVIDERS[name]
+
+
 def _not_started(provider: str, failure: str = "") -> UnavailableError:
     problem = "a library that it needs is missing or of another version; its log names it"
     if provider == CUDA:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections import Counter
+import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -82,7 +83,10 @@ def shares_by_op_type(
             running.run(session, feeds)
 
     calls = profile(model, providers, work, threads, libraries)[1]
-    times = Counter[str]()
-    for call in calls[len(calls) // (1 + runs) :]:
-        times[call.op_type] += call.microseconds
-    return {op_type: spent / max(1, times.total()) for op_type, spent in times.most_common()}
+    times: defaultdict[str, list[int]] = defaultdict(lambda: [0] * (1 + runs))
+    for index, call in enumerate(calls):
+        times[call.op_type][index * (1 + runs) // len(calls)] += call.microseconds
+    # A mean would charge one op for each time that another program took the core.
+    typical = {op_type: statistics.median(each[1:]) for op_type, each in times.items()}
+    total = max(1, sum(typical.values()))
+    return {name: typical[name] / total for name in sorted(typical, key=lambda n: -typical[n])}

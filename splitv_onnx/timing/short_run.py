@@ -1,76 +1,154 @@
-"""The last line of `optimize`: the time before and after, from a short run."""
+"""The last lines of `optimize`: the time before and after, from short runs."""
 
+import dataclasses
+import math
 import time
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from splitv_onnx import progress
-from splitv_onnx.checking import trials
 from splitv_onnx.checking.analysed import AnalysedModel
 from splitv_onnx.checking.inputs.given import Shapes
+from splitv_onnx.checking.inputs.tracing import InputShapes
+from splitv_onnx.checking.per_request import RequestRows
+from splitv_onnx.checking.trials import Trial, Trials
 from splitv_onnx.domain.table import our_nodes
-from splitv_onnx.errors import SplitVError
-from splitv_onnx.runtime import library, running
+from splitv_onnx.errors import ModelError, SplitVError
+from splitv_onnx.runtime import library, running, sessions
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.timing import stopwatch
 
-_SECONDS = 0.15
+_SECONDS, _SECONDS_FOR_A_LOSS = 0.12, 0.4
 _FEWEST_ROUNDS = 5
+_BATCHES = (1, 64, 1024)
+_LONGEST_CHOSEN_RUN = 0.1
+"""A slow model gets smaller batches."""
 _LONGEST_RUN = 0.25
 _LONGEST_VERIFICATION = 20.0
-_LEAST_NOISE = 0.02
+_LEAST_NOISE = 0.03
 """Two sessions of one model differ by this much, with where their memory happens to lie."""
 _TOO_SLOW = "not timed: the model is too large for a short run; `bench` compares two models"
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """The milliseconds of a run, rounded as they are shown."""
+
+    before: float
+    after: float
+    noise: float
+
+    @classmethod
+    def of(cls, old: np.ndarray, new: np.ndarray) -> "Change":
+        """Take the second time from the paired ratios, which a slow spell does not disturb."""
+        before = 1e3 * np.median(old)
+        times = (float(f"{ms:.3g}") for ms in (before, before * np.median(new / old)))
+        return cls(next(times), next(times), max(_LEAST_NOISE, stopwatch.noise_of(old / new)))
+
+    @property
+    def is_noise(self) -> bool:
+        return abs(self.after - self.before) <= self.noise * self.before
+
+    @property
+    def is_loss(self) -> bool:
+        return self.after > self.before and not self.is_noise
+
+    def __str__(self) -> str:
+        low, high = sorted((self.before, self.after))
+        change = f"{high / low:.2f} times as {'slow' if self.is_loss else 'fast'}"
+        change = "the same within noise" if self.is_noise else change
+        return f"{self.before:g} ms -> {self.after:g} ms, {change} (noise {self.noise:.0%})"
 
 
 def before_and_after(
     before: AnalysedModel,
     after: AnalysedModel,
-    inputs: Feeds,
-    shapes: Shapes,
+    given: tuple[Feeds, Shapes],
     verification_seconds: float,
-) -> str | None:
-    """Give a line for the user, or None if either model does not run.
+    per_request: RequestRows,
+    provider: str = sessions.CPU,
+) -> tuple[list[str], bool]:
+    """Give lines for the user, or none if the source does not run, and whether there is a loss.
 
     Loading takes about as long as it did for verification, so that time rules out large models.
     """
-    if verification_seconds > _LONGEST_VERIFICATION:
-        return _TOO_SLOW
+    if verification_seconds > _LONGEST_VERIFICATION or before.fan_out:
+        return [_TOO_SLOW], False
+    lines, is_loss = [], False
+    where = "one thread" if provider == sessions.CPU else "on the card, copies included"
+    where += ", with the kernel library" * bool(our_nodes(after.model) and library.find_library())
     try:
         with progress.step("timing"):
-            return _timed(before, after, inputs, shapes)
+            before.refuse_faults()
+            for feeds, change in _Race(before, after, given, per_request, provider).changes():
+                shown = {name: feeds[name] for name in sorted(feeds, key=per_request.__contains__)}
+                lines.append(f"time: {change}, at {running.describe(shown, 2)}, {where}")
+                is_loss |= change.is_loss
+    except _ResultFails as error:
+        return [*lines, f"not timed: the source runs, but with the result {error}"], is_loss
     except (SplitVError, MemoryError):
-        return None
+        return lines, is_loss
+    return lines or [_TOO_SLOW], is_loss
 
 
-def _timed(before: AnalysedModel, after: AnalysedModel, inputs: Feeds, shapes: Shapes) -> str:
-    before.refuse_faults()
-    if before.fan_out:
-        return _TOO_SLOW
-    opened = [
-        stopwatch.timed_session(side.source, threads=1, libraries=side.libraries)
-        for side in (before, after)
-    ]
-    feeds = trials.first_working(opened[0], before.feed_maker(inputs, shapes, after))[0]
-    for session in opened:
-        start = time.thread_time()
-        running.run(session, feeds)
-        if time.thread_time() - start > _LONGEST_RUN:
-            return _TOO_SLOW
-    old, new = stopwatch.interleave(
-        opened, feeds, _SECONDS, clock=stopwatch.ONE_THREAD_CLOCK, fewest_rounds=_FEWEST_ROUNDS
-    )
-    has_kernels = bool(our_nodes(after.model) and library.find_library())
-    where = f"at {running.describe(feeds)}, one thread" + ", with the kernel library" * has_kernels
-    return f"time: {in_words(old, new)}, {where}"
+class _ResultFails(Exception):
+    pass
 
 
-def in_words(old: np.ndarray, new: np.ndarray) -> str:
-    """Sum up paired samples of seconds."""
-    speed, noise = float(np.median(old / new)), max(_LEAST_NOISE, stopwatch.noise_of(old / new))
-    if abs(speed - 1) <= noise:
-        change = "the same within noise"
-    else:
-        change = f"{max(speed, 1 / speed):.2f} times as {'fast' if speed > 1 else 'slow'}"
-    times = " -> ".join(f"{float(f'{1e3 * np.median(side):.3g}'):g} ms" for side in (old, new))
-    return f"{times}, {change} (noise {noise:.0%})"
+class _Race:
+    def __init__(
+        self,
+        before: AnalysedModel,
+        after: AnalysedModel,
+        given: tuple[Feeds, Shapes],
+        per_request: RequestRows,
+        provider: str,
+    ) -> None:
+        self._is_given, self._per_request = any(given), per_request
+        self._sessions = [
+            stopwatch.timed_session(side.source, [provider], 1, libraries=side.libraries)
+            for side in (before, after)
+        ]
+        maker = per_request.reference(before).feed_maker(*given, after)
+        self._trials = Trials(self._sessions[0], maker, prepare=per_request.repeated)
+        # A thread that waits for a card may sleep.
+        self._clock = stopwatch.ONE_THREAD_CLOCK if provider == sessions.CPU else time.perf_counter
+
+    def changes(self) -> Iterator[tuple[Feeds, Change]]:
+        """Time the user's inputs, or else a small, a middle and a large batch."""
+        first = self._trials.first()
+        done: list[InputShapes] = []
+        rows, seconds = 1, 0.0
+        for wanted in () if self._is_given else _BATCHES:
+            times = 2 ** round(math.log2(_LONGEST_CHOSEN_RUN / max(seconds, 1e-9)))
+            wanted = min(wanted, int(rows * max(times, 2)))
+            shapes = self._trials.maker.lengths.at_batch(first.shapes, wanted)
+            if shapes not in done and (trial := self._trials.on(shapes, first.style)):
+                if not (change := self._timed(trial)):
+                    return
+                yield trial.feeds, change
+                done.append(shapes)
+                rows, seconds = wanted, max(change.before, change.after) / 1e3
+        if not done and (change := self._timed(first)):
+            yield first.feeds, change
+
+    def _timed(self, trial: Trial) -> Change | None:
+        feeds = [self._per_request.repeated(trial.feeds), trial.feeds]
+        for session, own in zip(self._sessions, feeds, strict=True):
+            start = self._clock()
+            try:
+                running.run(session, own)
+            except ModelError as error:
+                raise _ResultFails(error) from error
+            if self._clock() - start > _LONGEST_RUN:
+                return None
+
+        def sampled(seconds: float) -> Any:
+            return stopwatch.interleave(
+                self._sessions, feeds, seconds, clock=self._clock, fewest_rounds=_FEWEST_ROUNDS
+            )
+
+        change = Change.of(*sampled(_SECONDS))
+        return Change.of(*sampled(_SECONDS_FOR_A_LOSS)) if change.is_loss else change

@@ -61,7 +61,7 @@ def timed_session(
 
 def interleave(
     contenders: Sequence[Any],
-    feeds: Feeds,
+    feeds: Feeds | list[Feeds],
     seconds: float,
     *,
     clock: Clock = time.perf_counter,
@@ -70,8 +70,12 @@ def interleave(
     """Give seconds per run, one row a session and one column a round, in shuffled turns.
 
     Compare rows round by round: a slow spell of the machine then hits both sides of a ratio.
+    `feeds` may be a list, with each session's own.
     """
-    samplers = [_sampler(running.runner(session, feeds), clock) for session in contenders]
+    each = feeds if isinstance(feeds, list) else [feeds] * len(contenders)
+    samplers = [
+        _sampler(running.runner(*pair), clock) for pair in zip(contenders, each, strict=True)
+    ]
     order = np.random.default_rng(0)
     rounds: list[Any] = []
     deadline = clock() + seconds

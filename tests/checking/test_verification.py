@@ -28,14 +28,14 @@ def test_moved_data_must_match_bit_for_bit():
     nudged = model("y = Mul(x, k)", k=np.float32(1 + 2**-22))
     with pytest.raises(sv.VerificationError, match="elements differ"):
         sv.verify(model("y = Identity(x)"), nudged)
-    assert "within 1e-06" in sv.verify(model("y = Identity(x)"), nudged, tolerance=1e-6)
+    assert "within 0.0001%" in sv.verify(model("y = Identity(x)"), nudged, tolerance=1e-6)
 
 
 def test_regrouped_arithmetic_gets_a_tolerance_that_still_bites():
     def product(name, scale):
         return model(f"y = MatMul(x, {name})", **{name: noise(4, 4) * np.float32(scale)})
 
-    assert "within 0.0001" in sv.verify(product("w", 1), product("v", 1 + 1e-6))
+    assert "within 0.01%" in sv.verify(product("w", 1), product("v", 1 + 1e-6))
     with pytest.raises(sv.VerificationError):
         sv.verify(product("w", 1), product("v", 1.01))
 

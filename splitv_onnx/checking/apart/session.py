@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import onnx
+import onnx_ir as ir
 
 from splitv_onnx import files
 from splitv_onnx.checking.apart import process, worker
@@ -46,6 +47,8 @@ class Session:
         self._leeway: int | None = None
         kernels = library.get_library_path() if with_library and library.find_library() else None
         entries = {"session.intra_op.allow_spinning": "0"}
+        if isinstance(model, ir.Model):
+            model, is_own = files.to_proto(model), True
         model = _runnable(model, with_library, bool(kernels))
         stack = contextlib.ExitStack()
         weakref.finalize(self, stack.close)

@@ -7,6 +7,7 @@ import numpy as np
 
 from splitv_onnx.checking.compare.tolerance import for_type
 from splitv_onnx.checking.inputs.given import Array
+from splitv_onnx.text import one_line
 
 _LEAST_MASK = 2.0**10
 _MASK_GAP, _MASK_OCTAVES = 4, 3
@@ -24,8 +25,9 @@ def difference(
     if that is more, since a sum that nearly cancels still carries the rounding of its terms.
     `nudged` holds the expected output under other roundings. What changes there is let pass.
     """
-    if isinstance(expected, dict) and isinstance(actual, dict) and list(expected) != list(actual):
-        return f"its keys are {list(actual)}, not {list(expected)}"
+    for old, new in zip(_maps_in(expected), _maps_in(actual), strict=False):
+        if list(old) != list(new):
+            return f"its keys are {one_line(list(new))}, not {one_line(list(old))}"
     if any(outline(other) != outline(expected) for other in nudged):
         return None
     wanted, found = list(arrays_in(expected)), list(arrays_in(actual))
@@ -45,12 +47,24 @@ def is_mostly_unlike(expected: Any, other: Any, tolerance: float) -> bool:
 
 
 def arrays_in(output: Any) -> Iterator[Array]:
-    """Yield a tensor, or those in a sequence or a map."""
-    if isinstance(output, list | dict):
+    """Yield a tensor, or those in a sequence or a map. A ZipMap's rows are one matrix."""
+    if is_table(output):
+        yield np.array([list(row.values()) for row in output])
+    elif isinstance(output, list | dict):
         for member in output.values() if isinstance(output, dict) else output:
             yield from arrays_in(member)
     else:
         yield np.asarray(output)
+
+
+def is_table(output: Any) -> bool:
+    """Tell whether it is a list of maps with the same keys."""
+    rows = _maps_in(output) if isinstance(output, list) else []
+    return bool(rows) and all(list(row) == list(rows[0]) for row in rows)
+
+
+def _maps_in(output: Any) -> list[dict[Any, Any]]:
+    return [x for x in (output if isinstance(output, list) else [output]) if isinstance(x, dict)]
 
 
 def holds_floats(array: Array) -> bool:

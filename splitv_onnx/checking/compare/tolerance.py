@@ -61,6 +61,12 @@ def for_export(model: ir.Model) -> Tolerance:
     return Tolerance({name: max(_REIMPLEMENTED, _narrow(step)) for name, step in steps.items()})
 
 
+def for_card(model: ir.Model, on_cpu: Tolerance) -> Tolerance:
+    """A card's kernels round otherwise than the CPU's, whatever tolerance was chosen."""
+    least = for_export(model).by_output
+    return Tolerance({name: max(share, on_cpu.by_output[name]) for name, share in least.items()})
+
+
 def for_benchmark(model: ir.Model) -> float:
     return for_rewrite(model, model, is_exact=False).widest
 

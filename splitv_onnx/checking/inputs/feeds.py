@@ -34,6 +34,7 @@ class FeedMaker:
             for value in model.graph.inputs
             if value.name not in self._given and (value.name in fixed or not value.is_initializer())
         ]
+        self._order = [str(value.name) for value in model.graph.inputs]
         self._splits = [s for s in splits if s.spelling is not Spelling.SEQUENCE]
         self.effort = Effort(model)
         self._prober = Prober(model, self._inputs, self._given)
@@ -62,7 +63,8 @@ class FeedMaker:
     def fill(self, shapes: InputShapes, style: Style) -> Feeds:
         feeds = self._plain(shapes, style, _random(shapes, style))
         self.put_ids(feeds, shapes, style)
-        return feeds | self._given
+        feeds |= self._given
+        return {name: feeds[name] for name in self._order if name in feeds}
 
     def put_ids(self, feeds: Feeds, shapes: InputShapes, style: Style) -> None:
         """Overwrite the elements that are ids, offsets or words."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import onnx_ir as ir
@@ -20,7 +21,7 @@ _LENGTHS = (3, 5, 8, 16, 32, 64, 1, 2, 4, 6, 10, 12, 60, 128, 224, 256, 640)
 _LARGEST_BATCH = 8
 _LAST_RESORTS = (16, 64, 256, 1024, 4096, 16_384, 65_536)
 """Tried with a batch of one and with a batch that long, while the inputs stay small."""
-_SMALL_BYTES = 2**24
+_SMALL_BYTES, _TIMED_BYTES = 2**24, 2**28
 _LONGEST_BATCH = 2048
 """A first axis may be a sequence's, whose memory grows with its square."""
 _IDS_A_BAG = 3
@@ -116,6 +117,20 @@ class Lengths:
 
     def with_batch(self, base: InputShapes, times: int) -> InputShapes:
         return self._changed(base, lambda n, dim: n * times if dim.is_list or dim.axis == 0 else n)
+
+    def at_batch(self, base: InputShapes, rows: int) -> InputShapes:
+        """Set the first axes, or where none is dynamic, each input's only dynamic one."""
+        free = self._free
+        axes = Counter(dim.value for dim in free)
+        has_first = any(dim.axis == 0 for dim in free)
+
+        def change(length: int, dim: _Free) -> int:
+            if dim.is_list:
+                return rows * _IDS_A_BAG
+            return rows if (dim.axis == 0 if has_first else axes[dim.value] == 1) else length
+
+        shapes = self._changed(base, change)
+        return shapes if _bytes(shapes) <= _TIMED_BYTES else base
 
     def batch_growth(self, base: InputShapes, times: int) -> int:
         """Give how many times the batch may grow, up to `times`, with the inputs staying small."""

@@ -124,7 +124,7 @@ def test_boxes_and_scores_in_one_output_are_each_held_to_their_own_size():
 def test_the_option_sets_the_tolerance(cli, command, text):
     onnx.save(half_inside(*ENDINGS["float32"], order="b, r, a"), "m.onnx")
     status, out, _ = cli(command, "m.onnx", "-o", "out.onnx", "--tolerance", text)
-    assert (status, "within 0.002 " in out) == (0, True)
+    assert (status, "within 0.2% " in out) == (0, True)
 
 
 @pytest.mark.parametrize("words", [["-1"], ["nan"], ["inf"], ["0,001"], ["1", "--no-verify"]])
