@@ -52,6 +52,8 @@ class Uses:
         """The inputs that decide sizes."""
         self._lost: set[ir.Value] = set()
         self._outer: dict[ir.Value, tuple[ir.Value, ...]] = {}
+        self._passed: dict[ir.Value, ir.Value] = {}
+        """The outputs of Ifs that one branch hands on unchanged, each with what it hands on."""
         for node in graph:
             self._note_uses(node)
             self._follow(node)
@@ -74,6 +76,7 @@ class Uses:
             return
         if is_lost or not self._passes_on(node):
             self._lost.update(node.outputs)
+            self._passed |= {new: old for new, old in _handed_on(node) if old in self.sources}
         else:
             self.sources |= dict.fromkeys(node.outputs, held[0].union(*held[1:]))
 
@@ -90,12 +93,13 @@ class Uses:
         """Give the followed values of the main graph that this one takes its elements from."""
         if value is None:
             return ()
+        value = self._passed.get(value, value)
         return (value,) if value in self.sources else self._outer.get(value, ())
 
     def _note_uses(self, node: ir.Node) -> None:
         for lookup in _lookups(node):
             for ids in self._followed(lookup.ids):
-                if ids is lookup.ids or lookup.column_axis is None:
+                if ids is self._passed.get(lookup.ids, lookup.ids) or lookup.column_axis is None:
                     self.lookups.append(dataclasses.replace(lookup, ids=ids))
         if vocabulary := vocabulary_of(node):
             followed = self._followed(vocabulary.value)
@@ -114,8 +118,9 @@ class Uses:
     def _note_clamp(self, node: ir.Node, ids: set[ir.Value]) -> None:
         """Find offsets that are held to the lengths of their lists, as the rule `bags` writes."""
         positions, lengths = _input(node, 0), list(_measured(_input(node, 1)))
-        if positions is None or positions not in self.sources or ids & self.sources[positions]:
+        if positions is None or positions not in self.sources:
             return
+        ids = ids - self.sources[positions]
         if lengths and all(not ids.isdisjoint(self.sources.get(x.tensor, ())) for x in lengths):
             self.cuts.append(Cuts(positions, lengths[0], starts_a_bag=True, column_axis=1))
             self.lists.update(length.tensor for length in lengths)
@@ -135,15 +140,24 @@ class Uses:
             self._outer |= dict.fromkeys(node.outputs, tuple(found))
 
 
+def _handed_on(node: ir.Node) -> Iterator[tuple[ir.Value, ir.Value]]:
+    """Such an If mends rare requests, and leaves the usual ones alone."""
+    for _, body in subgraphs(node) if is_op(node, "If") else ():
+        for outer, inner in zip(node.outputs, body.outputs, strict=False):
+            last = producer_of(inner)
+            if last and is_op(last, "Identity") and (passed := _input(last, 0)):
+                yield outer, passed
+
+
 def _measured(value: ir.Value | None) -> Iterator[Length]:
-    """Yield the lengths of which the value is a list."""
+    """Yield the lengths of which the value is a list, or a spread."""
     node = producer_of(value)
     if node is None or (first := _input(node, 0)) is None:
         return
     if is_op(node, "Shape"):
         yield Length(first, _integer(node, "start"))
-    elif is_op(node, "Concat") or has_trait(node, Trait.RESHAPES):
-        for part in node.inputs if is_op(node, "Concat") else [first]:
+    elif is_op(node, "Concat", "Add") or has_trait(node, Trait.RESHAPES):
+        for part in node.inputs if is_op(node, "Concat", "Add") else [first]:
             yield from _measured(part)
 
 
