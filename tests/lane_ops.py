@@ -9,7 +9,6 @@ from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.batching.ops.registry import RUNTIME
 
 GENERATORS = {}
-COUNT = 8
 FLOAT, INT32, INT64, BOOL, UINT8 = 1, 6, 7, 9, 2
 
 
@@ -32,7 +31,7 @@ class Lanes:
             "standard",
             bool(seed % 2),
         )
-        self.domain = domain
+        self.domain, self.count = domain, 8
         self.lane = GENERATORS[domain, op_type](self)
 
     def pick(self, *options):
@@ -43,7 +42,7 @@ class Lanes:
 
     def constant(self, make):
         name = f"w{len(self.weights)}_"
-        self.weights |= {f"{name}{k}": make() for k in range(COUNT)}
+        self.weights |= {f"{name}{k}": make() for k in range(self.count)}
         return f"{name}#"
 
     def noise(self, *shape, low=-1, dtype=np.float32):
@@ -57,25 +56,29 @@ class Lanes:
 
     def model(self):
         def each(text, between=" "):
-            return between.join(text.replace("#", str(k)) for k in range(COUNT))
+            return between.join(text.replace("#", str(k)) for k in range(self.count))
 
         if self.op in SINCE:
             self.opset = max(self.opset, SINCE[self.op])
         first, *others = self.shape
         inputs, start = each(f"float{['n', *self.shape]} p#", ", "), ""
         if not self.is_separate:
-            inputs = f"float{['n', COUNT * first, *others]} x"
-            start = f"{each('p#', ', ')} = Split <axis = 1> (x, {self.integers(*[first] * COUNT)[:-1]}0)"
+            inputs = f"float{['n', self.count * first, *others]} x"
+            start = f"{each('p#', ', ')} = Split <axis = 1> (x, {self.integers(*[first] * self.count)[:-1]}0)"
         body = f"{start} {each(self.lane)} j = Concat <axis = -1> ({each('r#', ', ')}) y = Cast <to = 1> (j)"
         text = f"g ({inputs.replace(chr(39), '')}) => (float y) {{ {body} }}"
         model = parse(text, self.opset, 10, **self.weights)
         if self.domain == RUNTIME:
             model.opset_import.add(domain=RUNTIME, version=1)
         model.graph.output[0].type.tensor_type.ClearField("shape")
-        return onnx.shape_inference.infer_shapes(model)
+        model = onnx.shape_inference.infer_shapes(model)
+        if not (declared := model.graph.output[0].type.tensor_type).HasField("shape"):
+            for _ in range(1 + len(self.shape)):  # onnx does not know onnxruntime's ops.
+                declared.shape.dim.add()
+        return model
 
     def feeds(self, rows):
-        arrays = self.random.uniform(0.1, 0.9, (COUNT, rows, *self.shape)).astype(np.float32)
+        arrays = self.random.uniform(0.1, 0.9, (self.count, rows, *self.shape)).astype(np.float32)
         arrays *= self.random.choice(np.float32([-1, 1]), arrays.shape)
         if self.is_separate:
             return {f"p{k}": array for k, array in enumerate(arrays)}
@@ -110,6 +113,7 @@ def unary(g):
     "LessOrEqual",
 )
 def binary(g):
+    g.is_separate &= g.op != "Equal"  # A quantizer would round what a Concat of the inputs holds.
     return f"r# = {g.op}({', '.join(['p#', g.operand()][:: g.pick(1, -1)])})"
 
 
@@ -154,7 +158,7 @@ def batch_normalization(g):
     return f"r# = {g.op}(p#, {', '.join(g.noise(g.shape[0], low=1) for _ in range(4))})"
 
 
-@draws("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+@draws("LayerNormalization", "RMSNormalization")
 def normalization(g):
     axis = g.axis()
     count = g.pick(1, 2) if g.op == "LayerNormalization" else 1
@@ -230,6 +234,7 @@ def gather(g):
 @draws("MatMul", "Gemm")
 @draws("SplitMatMul", domain=DOMAIN)
 def product(g):
+    g.count = 12
     g.target, width = "custom" if g.op == "SplitMatMul" else "standard", g.pick(1, 3, 8)
     if g.op != "Gemm":
         return f"r# = MatMul(p#, {g.noise(g.shape[-1], width)})"
@@ -269,12 +274,10 @@ def standardized(g):
     return f"r# = {g.op} <axes = {g.pick([1], [2], [1, 2])}> (p#)"
 
 
-@draws("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=RUNTIME)
+@draws("SkipLayerNormalization", domain=RUNTIME)
 def with_residual(g):
     g.shape, g.opset, scale = (2, 4), 18, g.noise(4)
-    others = ["", f", {g.noise(4)}"]
-    if "Simplified" not in g.op:
-        others += [f", , {g.noise(4)}", f", {g.noise(4)}, {g.noise(4)}"]
+    others = ["", f", {g.noise(4)}", f", , {g.noise(4)}", f", {g.noise(4)}, {g.noise(4)}"]
     return f"a# = Abs(p#) r# = {RUNTIME}.{g.op} <epsilon = 0.1> (p#, a#, {scale}{g.pick(*others)})"
 
 
@@ -302,6 +305,7 @@ def fused_product(g):
 @draws("MatMulInteger")
 @draws("DynamicQuantizeMatMul", "MatMulIntegerToFloat", domain=RUNTIME)
 def quantized(g):
+    g.count = 40
     size = g.pick((), (3,))
     weights = g.constant(lambda: g.random.integers(0, 256, (g.shape[-1], 3), np.uint8))
     zeros = g.constant(lambda: g.random.integers(0, 256, size, np.uint8))
@@ -356,6 +360,7 @@ def fill(g):
 
 @draws("Resize")
 def resize(g):
+    g.count = 24
     g.shape, g.opset = g.pick((2, 5), (1, 4), (2, 3, 4)), 18
     origin = g.pick("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
     flags = f'mode = "{g.pick("linear", "linear", "nearest")}", coordinate_transformation_mode = "{origin}"'

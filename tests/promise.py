@@ -83,8 +83,8 @@ def assert_keeps_promise(source, result, requests, atol=1e-4):
         expected, shapes = answer(oracle, feeds), {name: a.shape for name, a in feeds.items()}
         if isinstance(expected, str):
             refused += 1
-            # What a -1 is beside a 0, ONNX does not say.
-            if not re.search(r"Input shape:\{[^}]*\b0\b.*-1", expected):
+            # What a -1 is beside a 0, ONNX does not say. A buffer is reused by declared names.
+            if not re.search(r"Input shape:\{[^}]*\b0\b.*-1|re-use buffer", expected):
                 for session in sessions[: 1 if loses_checks else None]:
                     assert isinstance(answer(session, feeds), str), (
                         f"it answers {shapes}: {expected}"

@@ -187,7 +187,8 @@ def _bags_with_offsets(f: Body, lookups: _Lookups, ids: Expr, offsets: Expr) -> 
     most_rows = f.Add(f.Max(f.Div(batch, _SHARE), f.Div(_ELEMENTS_A_TURN, lookups.width)), 1)
     # A place past the end of its bag reads the id 0 that is appended here.
     listed = f.Concat(f.Reshape(ids, [-1]), [0], axis=0)
-    columns = lookups.attribute(f, "columns")
+    # This Gather refuses a column that the ids lack, which would be read from the next row.
+    columns = f.Gather(f.indices(stride), lookups.attribute(f, "columns"))
 
     def add_places(f: Body, done: Expr, pooled: Expr) -> tuple[Expr, Expr]:
         """Only the rows with ids left take part, or a long bag would cost time in all."""

@@ -21,7 +21,8 @@ from splitv_onnx.graph.walking import (
     subgraphs,
 )
 
-_PREFIX = "splitv.prefix"
+_ORIGIN = "splitv.origin"
+"""On a node that we made: the name and the op type of the user's node that it stands for."""
 
 
 class Editor:
@@ -105,7 +106,9 @@ class Editor:
 
     def builder(self, near: ir.Node) -> Builder:
         in_function = self.scope(near).in_function
-        return Builder(self.opset(near), self._names, _prefix(near), initializers=not in_function)
+        return Builder(
+            self.opset(near), self._names, user_label(near), initializers=not in_function
+        )
 
     def take_changes(self) -> tuple[dict[ir.Node, None], dict[ir.Node, None]]:
         """Give the live nodes made since the last call, and all whose inputs or readers changed."""
@@ -127,7 +130,7 @@ class Editor:
             scope.graph.register_initializer(value)
         scope.graph.insert_before(before, builder.nodes)
         for node in builder.nodes:
-            node.meta[_PREFIX] = _prefix(before)
+            node.meta[_ORIGIN] = _origin(before)
             self._made[node] = self._touched[node] = None
             if not node.domain and standard_opset(scope.opsets) is None:
                 scope.root.opset_imports[""] = builder.opset
@@ -137,6 +140,7 @@ class Editor:
         for _, graph in subgraphs(node):
             self._scopes[graph] = Scope(graph, scope.root, scope.place, scope.in_function, node)
             for inner in graph:
+                inner.meta[_ORIGIN] = _origin(node)
                 self._made[inner] = self._touched[inner] = None
                 self._adopt_subgraphs(inner, scope)
 
@@ -251,9 +255,21 @@ def inherit(new: ir.Node, old: ir.Node) -> None:
     new.metadata_props.update(old.metadata_props)
 
 
-def _prefix(node: ir.Node) -> str:
-    """Name new nodes after the first node of their line, so that names do not pile up."""
-    return node.meta.get(_PREFIX) or node_label(node)
+def is_made(node: ir.Node) -> bool:
+    return _ORIGIN in node.meta
+
+
+def user_label(node: ir.Node) -> str:
+    """Name the user's node that this one is or stands for. New nodes are named after it too."""
+    return _origin(node)[0]
+
+
+def user_op(node: ir.Node) -> str:
+    return _origin(node)[1]
+
+
+def _origin(node: ir.Node) -> tuple[str, str]:
+    return node.meta.get(_ORIGIN) or (node_label(node), node.op_type)
 
 
 def _succeed(old: ir.Value, new: ir.Value) -> None:

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx.files import external
@@ -13,6 +16,7 @@ from splitv_onnx.graph.facts import is_out_of_reach
 
 _MOST_ELEMENTS = 2**31 - 1
 """onnxruntime's CUDA Gather indexed with 32 bits until 2026."""
+_STRETCH, _STRETCHES = 2**12, 16
 
 
 def shares(sizes: Sequence[int]) -> list[int]:
@@ -44,6 +48,20 @@ def join(parts: Sequence[ir.TensorProtocol], shape: Sequence[int]) -> ir.TensorP
         raise ValueError(f"{size} elements do not make the shape {list(shape)}")
     leaves = [leaf for part in parts for leaf in _leaves(part)]
     return JoinedTensor(leaves, parts[0].dtype, [int(dim) for dim in shape])
+
+
+def sample(tensor: ir.TensorProtocol) -> npt.NDArray[Any]:
+    """Give all of a small tensor's elements, and some stretches from all over a large one."""
+    dtype, found = tensor.dtype.numpy(), [np.zeros(0, tensor.dtype.numpy())]
+    for leaf in _leaves(tensor) if tensor.size and tensor.dtype.bitwidth >= 8 else ():
+        if isinstance(leaf, Extent):
+            count = leaf.length // dtype.itemsize
+            flat = np.asarray(np.memmap(leaf.path, dtype, "r", leaf.offset, (count,)))
+        else:
+            flat = np.ravel(leaf.numpy()).view(dtype)
+        starts = range(0, flat.size, max(_STRETCH, flat.size // _STRETCHES))
+        found += [flat[start : start + _STRETCH] for start in starts]
+    return np.concatenate(found)
 
 
 def _leaves(tensor: ir.TensorProtocol) -> Iterator[Part]:

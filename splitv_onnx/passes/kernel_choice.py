@@ -10,7 +10,8 @@ import onnx_ir as ir
 
 from splitv_onnx.domain import split_v
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.walking import node_label, standard_opset
+from splitv_onnx.graph.editing import user_label
+from splitv_onnx.graph.walking import standard_opset
 from splitv_onnx.passes.patterns.fusions import check_fusions
 from splitv_onnx.passes.rewrite.report import Declined, OptimizeReport
 from splitv_onnx.passes.rewrite.rule import Decline
@@ -47,11 +48,13 @@ def left_to_split(
         if split.node not in custom or not split_v.split_takes(facts.dtype_of(split.data), opset):
             continue
         try:
+            if facts.dtype_of(split.data) == ir.DataType.STRING:
+                raise Decline("Split is faster on strings, which a library may only copy in bulk")
             check_fusions(split.data, split.outputs, opset)
             if isinstance(split.axis, int) and not emitting.needs_resolving(resolved_sizes(split)):
                 _check_size(split.data, split.outputs, split.axis)
         except Decline as reason:
-            report.declined.append(Declined(NAME, node_label(split.node), str(reason)))
+            report.declined.append(Declined(NAME, user_label(split.node), str(reason)))
             kept.add(split.node)
         else:
             report.fired.update([NAME] * (split.spelling is not Spelling.CUSTOM))

@@ -19,9 +19,13 @@ def inline_functions(model: ir.Model) -> int:
     """Inline all the functions but ours, and tell how many there were."""
     count = len(user_functions(model))
     if count:
-        bind_split_attributes(model)  # It also gives them the model's opset where it can.
-        _inline(model, lambda _: True)
+        inline_chosen(model, lambda _: True)
     return count
+
+
+def inline_chosen(model: ir.Model, is_chosen: Callable[[ir.OperatorIdentifier], bool]) -> None:
+    bind_split_attributes(model)  # It also gives them the model's opset where it can.
+    _inline(model, is_chosen)
 
 
 def inline_callers_of_overloads(model: ir.Model) -> int:
@@ -53,13 +57,16 @@ def _inline(model: ir.Model, is_chosen: Callable[[ir.OperatorIdentifier], bool])
     drop_imports(model, {domain for domain, _, _ in chosen})
 
 
-def _refuse_explosion(model: ir.Model, chosen: dict[ir.OperatorIdentifier, ir.Function]) -> None:
+def added_nodes(model: ir.Model, chosen: dict[ir.OperatorIdentifier, ir.Function]) -> int:
     @functools.cache
     def size(key: ir.OperatorIdentifier) -> int:
         return sum(size(n.op_identifier()) for n in chosen[key].all_nodes()) if key in chosen else 1
 
-    added = sum(size(node.op_identifier()) - 1 for node in model.graph.all_nodes())
-    if added > _MOST_NODES:
+    return sum(size(node.op_identifier()) - 1 for node in model.graph.all_nodes())
+
+
+def _refuse_explosion(model: ir.Model, chosen: dict[ir.OperatorIdentifier, ir.Function]) -> None:
+    if (added := added_nodes(model, chosen)) > _MOST_NODES:
         raise ModelError(
             f"inlining the model's functions would add {added:,} nodes, and the limit is "
             f"{_MOST_NODES:,}; use the target standard, which keeps functions"

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.editing import Editor, inherit
+from splitv_onnx.graph.editing import Editor, inherit, user_op
 from splitv_onnx.passes.rewrite.context import SoundSplit
 from splitv_onnx.passes.rewrite.rule import Decline, Plan
 from splitv_onnx.splits.pending import add_split
@@ -100,5 +100,5 @@ class Recut(Plan):
 def spelling_of(value: ir.Value) -> str:
     """Name the op that makes a value as the user's model did, for a report."""
     node = value.producer()
-    op_type = "Split" if node is None or "Split" in node.op_type else node.op_type
+    op_type = "Split" if node is None or "Split" in node.op_type else user_op(node)
     return str(value.meta.get(SPELLING, op_type))

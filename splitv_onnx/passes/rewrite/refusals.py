@@ -8,11 +8,11 @@ import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph import checks, facts, guards
-from splitv_onnx.graph.editing import can_succeed
+from splitv_onnx.graph.editing import can_succeed, user_label
 from splitv_onnx.graph.elements import Length
 from splitv_onnx.graph.guards import Condition
 from splitv_onnx.graph.internals import use_count
-from splitv_onnx.graph.walking import is_unused, node_label, subgraphs
+from splitv_onnx.graph.walking import is_unused, subgraphs
 from splitv_onnx.passes.rewrite.context import Context, SoundSplit, computed_sizes
 from splitv_onnx.passes.rewrite.empty_batches import keeps_apart
 from splitv_onnx.passes.rewrite.rule import Decline, Forward, Plan
@@ -148,7 +148,7 @@ def only_split_checks(split: Split) -> bool:
 
 def _would_lose(node: ir.Node) -> Decline:
     return Decline(
-        f"'{node_label(node)}' would go, and the model would then answer requests that it refuses"
+        f"'{user_label(node)}' would go, and the model would then answer requests that it refuses"
     )
 
 

@@ -12,16 +12,18 @@ from collections.abc import Iterable, Mapping
 import onnx_ir as ir
 
 from splitv_onnx.errors import SplitVError
-from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.editing import Editor, is_made, user_label
 from splitv_onnx.graph.internals import readers
-from splitv_onnx.graph.walking import all_nodes, node_label
-from splitv_onnx.passes.rewrite import empty_batches
+from splitv_onnx.graph.walking import all_nodes
+from splitv_onnx.passes.rewrite import empty_batches, functions
 from splitv_onnx.passes.rewrite.context import Context, Variant
 from splitv_onnx.passes.rewrite.report import Declined, OptimizeReport
-from splitv_onnx.passes.rewrite.rule import EVERY_OP, Decline, Plan, Rule
+from splitv_onnx.passes.rewrite.rule import EVERY_OP, SPLITS, Decline, OverGraph, Plan, Rule
+from splitv_onnx.repair import inlining
 from splitv_onnx.shapes import workload
 from splitv_onnx.shapes.refinement import infer_node
 from splitv_onnx.targets.emitting import Target
+from splitv_onnx.text import counted
 
 _MOST_REWRITES_A_NODE = 50
 
@@ -43,6 +45,23 @@ class Recipe:
 
 def sweep(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
     """Rewrite a model whose shapes are inferred, leave them so, and tell whether it changed."""
+    changed = _settle(model, recipe, report)
+
+    def has_lanes(copy: ir.Model) -> bool:
+        workload.infer_with_hints(copy, recipe.shapes)
+        _settle(copy, recipe, trial := OptimizeReport())
+        return bool(trial.regions)
+
+    if recipe.target is None or not (chosen := functions.hiding_lanes(model, has_lanes)):
+        return changed
+    inlining.inline_chosen(model, chosen.__contains__)
+    report.notes.append(f"inlined {counted(len(chosen), 'function')}, to reach their branches")
+    workload.infer_with_hints(model, recipe.shapes)
+    _settle(model, recipe, report)
+    return True
+
+
+def _settle(model: ir.Model, recipe: Recipe, report: OptimizeReport) -> bool:
     most = _MOST_REWRITES_A_NODE * sum(len(n.inputs) + len(n.outputs) for n in all_nodes(model))
     start, pairs = report.fired.total(), empty_batches.fusing_pairs(model)
     while True:
@@ -61,6 +80,7 @@ class _Round:
         self._editor, self._recipe, self._report, self._most = editor, recipe, report, most
         names = {name for rule in recipe.rules for name in recipe.names_of(rule)}
         self._context = Context(editor, recipe.target, names, recipe.is_on_card)
+        self._said: set[Declined] = set()
         self._waiting = {rule.name: OrderedDict[ir.Node, None]() for rule in recipe.rules}
         self._lists_by_root = defaultdict[str, list[OrderedDict[ir.Node, None]]](list)
         for rule in filter(recipe.names_of, recipe.rules):
@@ -86,7 +106,7 @@ class _Round:
         uninferred: OrderedDict[ir.Node, None] = OrderedDict()
         for node, found in rule.findings(self._waiting[rule.name], self._context):
             if isinstance(found, Decline):
-                self._report.declined.append(Declined(name, node_label(node), str(found)))
+                self._note(rule, node, found)
             else:
                 self._apply(rule, name, found)
                 made, touched = self._editor.take_changes()
@@ -101,6 +121,14 @@ class _Round:
                 uninferred.update(dict.fromkeys(_readers_of(made)))
                 uninferred.update((node, None) for node in touched if node not in made)
         self._infer_onward(uninferred)
+
+    def _note(self, rule: Rule, node: ir.Node, reason: Decline) -> None:
+        """Say each thing once, and of the user's own nodes. A split that we made was theirs too."""
+        entry = Declined(self._recipe.names_of(rule)[0], user_label(node), str(reason))
+        is_theirs = not is_made(node) or node.op_type in SPLITS or isinstance(rule.find, OverGraph)
+        if is_theirs and entry not in self._said:
+            self._said.add(entry)
+            self._report.declined.append(entry)
 
     def _apply(self, rule: Rule, name: str, plan: Plan) -> None:
         if self._report.fired.total() >= self._most:

@@ -11,8 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.editing import Editor
-from splitv_onnx.graph.walking import node_label
+from splitv_onnx.graph.editing import Editor, user_label
 from splitv_onnx.passes.batching import ops, sinks
 from splitv_onnx.passes.batching.cost.model import Cost
 from splitv_onnx.passes.batching.lanes.steps import Step, Style
@@ -44,14 +43,17 @@ _NOISE = 0.02
 def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
     """Find a graph's regions, and try those whose sinks are among the changed nodes."""
     ends = list(filter(sinks.may_be_sink, changed))
-    if not ends or context.opset(ends[0]) < _OLDEST_OPSET:
+    if not ends or forks.is_for_few_rows(context.scope(ends[0]).graph):
         return
-    if forks.is_for_few_rows(context.scope(ends[0]).graph):
+    if context.opset(ends[0]) < _OLDEST_OPSET:
+        reason = f"its branches are batched only from opset {_OLDEST_OPSET} on; pass --opset 13"
+        yield from ((node, Decline(reason)) for node in ends if wording.has_like_inputs(node))
         return
     survey = _Survey(View(ends[0], context, ops.work_of))
     for node in ends:
-        if found := survey.plan_at(node):
-            yield node, found
+        if plan := survey.plan_at(node):
+            yield node, plan
+    yield from survey.declines
 
 
 class _Survey:
@@ -59,6 +61,7 @@ class _Survey:
         self._view, switches = view, view.context.rule_names
         self._inputs = {node: node.inputs for node in view.nodes}
         self._tried: set[Region] = set()
+        self.declines: list[Finding] = []
         always: list[Reader] = [QuantizedLayer.fuse, *[Lookups.fuse] * has_kernels(view)]
         layers = [Layers.fuse] if has_kernels(view) or GROUP_MATMULS in switches else []
         # All searches come before any edit, which would leave the view out of date.
@@ -85,7 +88,7 @@ class _Survey:
         by_kind = {(_has(each, Ragged), _has(each, Layers)): each for each in regions}
         return list(by_kind.values())
 
-    def plan_at(self, anchor: ir.Node) -> Plan | Decline | None:
+    def plan_at(self, anchor: ir.Node) -> Plan | None:
         view, regions = self._view, self._regions(anchor)
         if self._tried.issuperset(regions) or not view.context.is_live(anchor):
             return None
@@ -116,10 +119,13 @@ class _Survey:
         tried = (trial for chooser in choosers for trial in chooser.tried)
         if fork := few_rows.choose(tried, best, self._whole, view):
             return _Fork(view, *fork)
-        if best:
+        if best and best.results:
             return _Batch(view, best)
-        reason = wording.why_not(regions[-1], view)
-        return Decline(reason) if reason and not forks.is_for_many_rows(view.graph) else None
+        if not forks.is_for_many_rows(view.graph):
+            self.declines += [
+                (node, Decline(why)) for node, why in wording.why_not(regions[-1], view)
+            ]
+        return None
 
 
 def _count_steps(region: Region) -> int:
@@ -159,10 +165,10 @@ class _Batch(Plan):
     def __post_init__(self) -> None:
         self._groups = [group for group in self.trial.region.groups if group in self.trial.styles]
         sink = self.trial.region.sinks[0]
-        lanes = (
-            wording.describe(self._groups, self.view) or f"{len(sink.inputs):,} parts moved at once"
-        )
-        self._description = f"{lanes}, into '{node_label(sink.anchor)}'"
+        lanes = wording.describe(self._groups, self.view)
+        lanes = lanes or f"{len(sink.inputs):,} small copies became one"
+        end = f"'{user_label(sink.anchor)}'" if sink.nodes else "the model's outputs"
+        self._description = f"{lanes}, into {end}"
 
     def apply(self, editor: Editor) -> None:
         anchor = self.trial.region.sinks[0].anchor

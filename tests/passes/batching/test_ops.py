@@ -2,7 +2,7 @@
 
 import pytest
 from graphs import OPSETS, assert_equivalent, ops, stock_session
-from lane_ops import COUNT, GENERATORS, Lanes
+from lane_ops import GENERATORS, Lanes
 from rewrites import STYLES, batched
 
 from splitv_onnx.passes.batching.ops import ENTRIES
@@ -27,7 +27,7 @@ def test_lanes_of_each_op_become_one(key, seed):
         feeds = lanes.feeds(3)
         found, wanted = (stock_session(m, False).run(None, feeds)[0] for m in (model, source))
         assert found.tobytes() == wanted.tobytes()
-    assert ops(model)[op_type] < COUNT or (lanes.is_separate and op_type == "Unsqueeze")
+    assert ops(model)[op_type] < lanes.count or (lanes.is_separate and op_type == "Unsqueeze")
     assert lanes.target != "custom" or ops(model)[op_type] == 1
 
 

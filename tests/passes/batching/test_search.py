@@ -40,7 +40,7 @@ def test_steps_that_wait_for_each_other_are_no_group():
 def test_a_lane_stops_at_an_op_that_has_no_entry():
     (region,) = regions_in(each(4, "a# = Hardmax(p#) r# = Neg(a#)") + JOINED)
     assert outline(region) == [("Neg", 4)]
-    assert region.stops == {"Hardmax, which takes no lane axis": 4}
+    assert list(region.stops.values()) == ["which takes no lane axis"] * 4
 
 
 def test_sinks_that_share_a_group_are_one_region():
@@ -51,7 +51,7 @@ def test_sinks_that_share_a_group_are_one_region():
 
 def test_a_graph_is_searched_once_a_turn_however_many_sinks_it_has(monkeypatch):
     searched = []
-    monkeypatch.setattr(batch, "find_regions", lambda *given: searched.append(given) or [])
+    monkeypatch.setattr(batch, "find_regions", lambda *given, **_: searched.append(given) or [])
     body = each(30, "a# = Hardmax(x#) y# = Concat <axis = 1> (x#, a#)")
     batched(graph(body, each(30, "y#"), each(30, "float[n, 2] x#", ", ")))
     assert len(searched) == 1

@@ -230,9 +230,9 @@ def test_the_shape_decides():
 
 def test_the_report_says_what_stopped_the_lanes():
     body = f"""{each(4, "p#", ", ")} = Split <axis = 1, num_outputs = 4> (x)
-        {each(4, "r# = CumSum(p#, one)")} y = Concat <axis = 1> (r0, r1, r2, r3)"""
-    _, report = optimized(graph(body, inputs="float[2, 8] x", one=1), (2, 8))
-    assert reasons(report, "batch") == "4 lanes stop at CumSum, which takes no lane axis"
+        {each(4, "r# = Hardmax(p#)")} y = Concat <axis = 1> (r0, r1, r2, r3)"""
+    _, report = optimized(graph(body, inputs="float[2, 8] x"), (2, 8))
+    assert reasons(report, "batch") == "4 lanes stop at Hardmax, which takes no lane axis"
 
 
 def test_tables_that_a_caller_may_override_stay():

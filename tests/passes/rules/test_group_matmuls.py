@@ -3,6 +3,8 @@ import pytest
 from graphs import TARGETS, assert_equivalent, noise, ops
 from rewrites import GEMM, STYLES, batched, cut, graph, optimized, recommender
 
+from splitv_onnx.passes.batching.search import trials
+
 WIDTHS = [3, 1, 4, 2, 7, 5, 9, 6] * 5
 LAYERS = [
     "h# = Gemm(p#, w#, b#)",
@@ -44,7 +46,8 @@ def random_fields(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_layers_of_any_shapes_keep_their_values_finite_or_not(seed):
+def test_layers_of_any_shapes_keep_their_values_finite_or_not(seed, monkeypatch):
+    monkeypatch.setattr(trials, "_SPARE_BYTES", np.inf)  # Every form is written, however large.
     source, inputs = random_fields(seed)
     model, report = batched(source, STYLES[seed % 3], rule="group-matmuls")
     assert "group-matmuls" in report.fired and not report.notes

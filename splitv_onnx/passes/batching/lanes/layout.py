@@ -77,6 +77,8 @@ def assembled(program: Program, costs: Costs, stretches: Sequence[Stretch], axis
     if len(runs) == len(sources):
         return by_concat
     by_gather = _gathered(program, runs, list(sources), axis)
+    if len(sources) == 1 and runs[0].term.is_raw:
+        return by_gather
     try:
         ratios = costs.of_program([by_gather], sources) / costs.of_program([by_concat], sources)
     except Unwritable:

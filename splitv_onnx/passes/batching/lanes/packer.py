@@ -81,7 +81,7 @@ class Packer:
     def given(self, value: ir.Value) -> Term:
         if (node := value.producer()) and not self.view.context.is_live(node):
             raise Unwritable  # It went with another region, since this one was found.
-        return self.program.given(value, self.dims[value])
+        return self.program.given(value, self.dims[value], self.view.is_raw(value))
 
     def assembled(self, stretches: Sequence[Stretch], axis: int) -> Term:
         return assembled(self.program, self.view.costs, stretches, axis)

@@ -14,12 +14,14 @@ from splitv_onnx.passes.batching.cost.model import Cost, Costs, WorkOf
 from splitv_onnx.passes.batching.program.forks import is_for_many_rows
 from splitv_onnx.passes.batching.program.shapes import Dims, core, core_axes
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term
+from splitv_onnx.passes.patterns import ranges
 from splitv_onnx.passes.patterns.weights import identity_of
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.refusals import (
     may_refuse,
 )
 from splitv_onnx.splits.windows import window_of
+from splitv_onnx.targets.emitting import Target
 
 PLAIN_TYPES = frozenset(
     ir.DataType[name]
@@ -43,9 +45,13 @@ class View:
         """Those that an output depends on, each after its inputs."""
         self.dims = Dims(list(self.nodes), context.typical_shape, is_for_many_rows(self.graph))
         self.costs = Costs(self.dims, work_of, context.is_on_card)
+        self.may_be_quantized = context.target is not Target.CUSTOM
+        """A model with our ops in it is quantized before, if at all."""
         self.node_costs: dict[ir.Node, Cost] = {}
         self.may_refuse = functools.cache(lambda node: may_refuse(node, context))
         self.identity_of = functools.cache(identity_of)
+        self.peak_of = functools.cache(ranges.peak_of)
+        self.is_raw = functools.cache(lambda value: self.may_be_quantized and ranges.is_raw(value))
         self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__
         self._sources: dict[ir.Value, ir.Value] = {}
         self._pieces: dict[ir.Value, Piece | None] = {}

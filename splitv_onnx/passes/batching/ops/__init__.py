@@ -27,13 +27,13 @@ for module in pkgutil.walk_packages(__path__, f"{__name__}."):
 
 
 def read_step(value: ir.Value, view: View) -> Step | str:
-    """Read how a value is made, or say why its lane ends there."""
+    """Read how a value is made, or say why its lane ends there, in words that follow its op."""
     node = value.producer()
     assert node is not None
     try:
         return Piece.of(value, view) or _match(node, view)
     except Stop as reason:
-        return f"{node.op_type}, {reason}"
+        return str(reason)
 
 
 def _match(node: ir.Node, view: View) -> Step:

@@ -36,7 +36,7 @@ def schedule(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term | 
     for term in order:
         if term.op == "Slice":
             slices[term.inputs[0], term.attributes["axis"]].append(term)
-    cuts = [_cut(*key, terms) for key, terms in slices.items() if len(terms) > 1]
+    cuts = [_cut(*key, terms) for key, terms in slices.items() if terms[1:] and not key[0].is_raw]
     numbers = {piece: number for number, cut in enumerate(cuts) if cut for piece in cut.pieces}
     steps: dict[object, Term | Cut | None] = {}
     for term in order:

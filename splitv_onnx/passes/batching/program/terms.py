@@ -20,6 +20,7 @@ from splitv_onnx.passes.batching.program.shapes import (
     static_size,
     with_length,
 )
+from splitv_onnx.passes.patterns import ranges
 from splitv_onnx.passes.patterns.weights import Array
 
 GIVEN, CONSTANT, TABLE = "given", "constant", "table"
@@ -53,9 +54,20 @@ class Term:
         """The runtime works out a node on constants once, at load."""
         if self.op == GIVEN:
             return facts.stored_tensor(self.attributes["value"]) is not None
-        return all(
-            term.op in (GIVEN, CONSTANT, TABLE, "Cast") and term.is_constant for term in self.inputs
+        return self.op in (CONSTANT, TABLE) or (
+            bool(self.inputs)
+            and all(
+                term.op in (GIVEN, CONSTANT, TABLE, "Cast") and term.is_constant
+                for term in self.inputs
+            )
         )
+
+    @functools.cached_property
+    def is_raw(self) -> bool:
+        """Tell whether it holds columns that a quantizer must not give one scale."""
+        if self.op in ("Gather", "Reshape", "Slice", "Sub", "Transpose"):
+            return self.inputs[0].is_raw
+        return bool(self.attributes.get("is_raw"))
 
     def array(self) -> Array:
         made: Array = self.attributes["make"]()
@@ -97,8 +109,8 @@ class Program:
         others = enumerate(types[1:], 1)
         return [first, *(self.op(RESULT, [first], *type_, index=at) for at, type_ in others)]
 
-    def given(self, value: ir.Value, shape: Shape) -> Term:
-        return self.op(GIVEN, (), shape, facts.dtype_of(value), value=value)
+    def given(self, value: ir.Value, shape: Shape, is_raw: bool = False) -> Term:
+        return self.op(GIVEN, (), shape, facts.dtype_of(value), value=value, is_raw=is_raw)
 
     def later(
         self, key: Hashable, shape: Shape, dtype: ir.DataType, make: Callable[[], Array]
@@ -159,6 +171,7 @@ class Program:
     ) -> Term:
         """Apply an op to a scalar, or to operands of one rank. The first gives shape and type."""
         shape, dtype = inputs[0].shape if shape is None else shape, dtype or inputs[0].dtype
+        op, inputs = self._unquantized(op, inputs)
         inputs = [self._spread(term, shape) for term in inputs]
         varying = [term for term in inputs if term.op != CONSTANT and term.shape]
         bases = {term.inputs[0].shape if _is_view(term, shape) else None for term in varying}
@@ -169,6 +182,22 @@ class Program:
                 inputs = list(map(self.reshape, inputs, fitting))
                 return self.reshape(self.op(op, inputs, base, dtype, **attributes), shape)
         return self.op(op, inputs, shape, dtype, **attributes)
+
+    def _unquantized(self, op: str, inputs: Sequence[Term]) -> tuple[str, Sequence[Term]]:
+        """Shift or scale raw columns by unlike numbers in an op that quantizers leave alone."""
+        if op not in ("Add", "Mul"):
+            return op, inputs
+        data, other = sorted(inputs, key=lambda term: term.op == CONSTANT)
+        if other.op != CONSTANT or not data.is_raw:
+            return op, inputs
+        numbers = other.array()
+        if not any(ranges.classes(np.abs(numbers).ravel().tolist())):
+            return op, inputs
+        with np.errstate(divide="ignore", over="ignore"):
+            inverse = -numbers if op == "Add" else 1 / numbers
+            if op == "Mul" and not np.allclose(1 / inverse, numbers, atol=0):
+                return op, inputs
+        return "Sub" if op == "Add" else "Div", [data, self.constant(inverse)]
 
     def _spread(self, term: Term, shape: Shape) -> Term:
         """Repeat a constant along the short last axes, on which broadcasting is slow."""

@@ -7,7 +7,7 @@ wait for each other.
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import onnx_ir as ir
@@ -19,11 +19,13 @@ from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops import read_step
 from splitv_onnx.passes.batching.ops.indexing.gather import stored_table
 from splitv_onnx.passes.batching.ops.ragged.steps import Ragged
+from splitv_onnx.passes.batching.search.scales import by_range
 from splitv_onnx.passes.batching.sinks import read_sinks
 
 T = TypeVar("T", bound=Hashable)
 Reader = Callable[[ir.Value, View], Step | None]
 _FEWEST_PADDED = 4
+_UNLIKE = "whose shapes, settings, places or ranges of numbers differ from one to the next"
 
 
 @dataclasses.dataclass(eq=False)
@@ -31,8 +33,8 @@ class Region:
     groups: list[Group]
     """Each after those that it reads."""
     sinks: list[Sink]
-    stops: Counter[str]
-    """How many lanes went no further, for each reason."""
+    stops: Mapping[ir.Node, str]
+    """The nodes at which lanes went no further, each with the reason."""
 
 
 def components(items: Iterable[T], links: Iterable[tuple[T, T]]) -> list[list[T]]:
@@ -65,7 +67,7 @@ def find_regions(view: View, fusers: Sequence[Reader] = (), pads: bool = False) 
         Region(
             [each for each in part if isinstance(each, Group)],
             [each for each in part if isinstance(each, Sink)],
-            sum((search.stops[each] for each in part if each in search.stops), Counter()),
+            {n: why for each in part for n, why in search.stops.get(each, {}).items()},
         )
         for part in components(everything, links)
     ]
@@ -86,7 +88,7 @@ class _Search:
         self._view, self._fusers, self._pads = view, fusers, pads
         self.groups: list[Group] = []
         self.sinks: list[Sink] = []
-        self.stops: defaultdict[Group | Sink, Counter[str]] = defaultdict(Counter)
+        self.stops: defaultdict[Group | Sink, dict[ir.Node, str]] = defaultdict(dict)
         self._demands: defaultdict[int, list[_Demand]] = defaultdict(list)
         sinks = read_sinks(view)
         self._in_sinks = {n for s in sinks if len(s.nodes) > 1 for n in s.nodes}
@@ -149,6 +151,10 @@ class _Search:
         for demand in demands:
             for group in {group_of[value]: None for value in demand.values if value in group_of}:
                 group.readers.append(demand.reader)
+            for value in demand.values:
+                node, step = value.producer(), steps[value]
+                if node and step and value not in group_of and not self._view.piece(value):
+                    self.stops[demand.reader][node] = step if isinstance(step, str) else _UNLIKE
         return groups
 
     def _padded(self, values: Sequence[ir.Value]) -> dict[ir.Value, Step]:
@@ -181,8 +187,6 @@ class _Search:
         for step in steps:
             if isinstance(step, Step):
                 alike[self._signature(step)].append(step)
-            elif step:
-                self.stops[demand.reader][step] += 1
         for signature, part in alike.items():
             # Pieces of one tensor are where lanes start. One piece of each lane is a step.
             pieces = (self._view.piece(step.value) for step in part)
@@ -207,7 +211,8 @@ class _Search:
             elif isinstance(plain := read_step(step.value, self._view), Step):
                 parts[step.table, self._signature(plain)].append(plain)
         for part in parts.values():
-            yield from _in_reach(part)
+            for alike in by_range(part, self._view):
+                yield from _in_reach(alike)
 
 
 def _is_ragged(step: Step | str) -> bool:

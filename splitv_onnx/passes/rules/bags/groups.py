@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts, joined
 from splitv_onnx.graph.walking import is_op
+from splitv_onnx.passes.patterns import ranges
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.rule import Decline
 from splitv_onnx.passes.rules.bags import fused, reading, sums, tables
@@ -83,11 +84,16 @@ def _grouped(bags: Sequence[Bag], shared: set[ir.Value], context: Context) -> li
 
 
 def _parts(form: Form, bags: Sequence[Bag]) -> Iterable[Sequence[Bag]]:
-    """Keep each joined table within what a Gather can index."""
+    """Keep each joined table within what a Gather can index, and what one 8-bit scale can hold."""
     if form is not Form.JOINED:
         return [bags]
     sizes = {bag.rows.table: tables.stored(bag.rows.table).size + bag.width for bag in bags}
-    share_of = dict(zip(sizes, joined.shares(list(sizes.values())), strict=True))
+    kinds = zip(
+        joined.shares(list(sizes.values())),
+        ranges.classes(list(map(ranges.peak_of, sizes))),
+        strict=True,
+    )
+    share_of = dict(zip(sizes, kinds, strict=True))
     shares = dict.fromkeys(share_of.values())
     return [[bag for bag in bags if share_of[bag.rows.table] == share] for share in shares]
 

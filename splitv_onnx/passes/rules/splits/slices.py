@@ -12,6 +12,7 @@ import onnx_ir as ir
 from splitv_onnx import spec
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import is_op, is_unused
+from splitv_onnx.passes.patterns import ranges
 from splitv_onnx.passes.patterns.cutting import SPELLING, cut
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.refusals import (
@@ -20,6 +21,7 @@ from splitv_onnx.passes.rewrite.refusals import (
 )
 from splitv_onnx.passes.rewrite.rule import Decline, Forward, Plan, Rule
 from splitv_onnx.splits.windows import FAR, Window, tiling, window_of
+from splitv_onnx.targets.emitting import Target
 
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
@@ -47,6 +49,8 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     chains = [chain for chain in chains if chain[-1].end < FAR]
     if not chains:
         raise Decline("a split would fail on a short dimension, where Slice does not")
+    if context.target in (Target.STANDARD, Target.AUTO) and ranges.is_raw(data):
+        raise Decline("as a Split, all the input's columns would get one scale from a quantizer")
     chain = max(chains, key=len)
     nodes = [window.node for window in chain]
     keep_checks(context, nodes, [data])

@@ -5,14 +5,14 @@ from rewrites import END, assert_fires, graph, optimized
 
 def test_it_fires():
     source = graph(
-        "z = Slice(x, two, end, one) y = Gather <axis = 1> (x, head)",
+        "t = Tanh(x) z = Slice(t, two, end, one) y = Gather <axis = 1> (t, head)",
         "y z",
         two=[2],
         end=[END],
         one=[1],
         head=[0, 1],
     )
-    assert_fires("slices", source, {"Split": 1}, [(2, 4)])
+    assert_fires("slices", source, {"Tanh": 1, "Split": 1}, [(2, 4)])
 
 
 def test_open_ended_slices_stay_since_they_take_a_short_dimension():
@@ -27,9 +27,9 @@ def test_open_ended_slices_stay_since_they_take_a_short_dimension():
 
 
 def test_scalar_gathers_keep_their_rank():
-    body = " ".join(f"{y} = Gather <axis = -1> (x, {y}i)" for y in "yzw")
+    body = "t = Tanh(x) " + " ".join(f"{y} = Gather <axis = -1> (t, {y}i)" for y in "yzw")
     source = graph(body, "y z w", "float[2, 3] x", rank=1, yi=0, zi=1, wi=-1)
-    assert ops(optimized(source, (2, 3))[0]) == {"Split": 1, "Squeeze": 3}
+    assert ops(optimized(source, (2, 3))[0]) == {"Tanh": 1, "Split": 1, "Squeeze": 3}
 
 
 @pytest.mark.parametrize(("start", "step"), [(3, 1), (1, 1), (2, 2)])

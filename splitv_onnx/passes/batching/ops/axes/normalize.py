@@ -65,7 +65,7 @@ class Softmax(LaneOp):
         return _rows_of("softmax", load)
 
 
-@entry("LayerNormalization", "SimplifiedLayerNormalization")
+@entry("LayerNormalization")
 @dataclasses.dataclass(frozen=True, eq=False)
 class LayerNormalization(LaneOp):
     """It normalizes from an axis on, and then scales, and perhaps shifts."""
@@ -114,12 +114,11 @@ class LayerNormalization(LaneOp):
         return _rows_of("normalized", load)
 
 
-@entry("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=RUNTIME)
+@entry("SkipLayerNormalization", domain=RUNTIME)
 @dataclasses.dataclass(frozen=True, eq=False)
 class SkipNormalization(LayerNormalization):
     """onnxruntime's own op adds a residual, and perhaps a bias, before it normalizes."""
 
-    op_type: str
     has_shift: bool
 
     oldest_opset = 17
@@ -134,10 +133,8 @@ class SkipNormalization(LayerNormalization):
             or None in (static_size(view.dims[w]) for w in weights)
         ):
             raise Stop
-        op_type = node.op_type.removeprefix("Skip")
-        has_shift = op_type == "LayerNormalization" and any(node.inputs[3:4])
         epsilon = ("epsilon", node.attributes.get_float("epsilon", 1e-12))
-        return cls(*parts_of(node), labels, (epsilon,), op_type, has_shift)
+        return cls(*parts_of(node), labels, (epsilon,), any(node.inputs[3:4]))
 
     def write(self, p: Packer, group: Group) -> Pack:
         term, order = p.with_last(group.operand(0), self.labels)
@@ -145,7 +142,7 @@ class SkipNormalization(LayerNormalization):
         for position in (1, *range(weights.stop, len(self.operands))):
             addend = p.aligned(group.operand(position), p.dims[self.value], order)
             term = broadcast(p, "Add", [term, addend], term.shape, order)
-        return self._normalized(p, group, self.op_type, Pack(term, order), weights)
+        return self._normalized(p, group, "LayerNormalization", Pack(term, order), weights)
 
 
 @entry("LpNormalization", "MeanVarianceNormalization")

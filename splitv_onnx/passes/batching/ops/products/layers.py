@@ -51,6 +51,10 @@ class Layers(LaneOp):
 
     is_ragged = is_heavy = True
 
+    @property
+    def stacked_weights(self) -> ir.Value | None:
+        return self.nodes[-1].inputs[1]
+
     @classmethod
     def fuse(cls, value: ir.Value, view: View) -> Self | None:
         node = value.producer()

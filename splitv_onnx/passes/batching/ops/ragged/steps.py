@@ -105,7 +105,9 @@ class Ragged(Step):
         return program.elementwise(self.op_type, inputs, dtype, shape, **dict(self.settings))
 
     def is_exact(self) -> bool:
-        return False
+        if self.op_type in _ELEMENTWISE:
+            return not has_trait(self.nodes[0], Trait.BINARY | Trait.APPROXIMATE)
+        return self.op_type == "GatherElements"
 
 
 def _kind(operand: ir.Value, shape: Shape, view: View) -> Hashable:

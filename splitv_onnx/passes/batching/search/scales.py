@@ -1,0 +1,42 @@
+"""Keeping apart the lanes that a quantizer could not give one scale."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.walking import is_op
+from splitv_onnx.passes.batching.lanes.steps import Step
+from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.patterns import ranges
+
+
+def by_range(steps: list[Step], view: View) -> Iterable[list[Step]]:
+    if not view.may_be_quantized:
+        return [steps]
+    peaks = [view.peak_of(step.stacked_weights) if step.stacked_weights else 0.0 for step in steps]
+    if _would_join_raw_inputs(steps, view):
+        if _needs_whole_numbers(steps[0]):
+            return [[step] for step in steps]
+        peaks = [peak or _range_shown(step, view) for peak, step in zip(peaks, steps, strict=True)]
+    parts: defaultdict[int, list[Step]] = defaultdict(list)
+    for step, number in zip(steps, ranges.classes(peaks), strict=True):
+        parts[number].append(step)
+    return parts.values()
+
+
+def _would_join_raw_inputs(steps: list[Step], view: View) -> bool:
+    sources = (view.source(value) for step in steps for value in step.operands)
+    wholes = {piece.whole if (piece := view.piece(v)) else v for v in filter(view.is_raw, sources)}
+    return len(wholes) > len(steps[0].operands)
+
+
+def _needs_whole_numbers(step: Step) -> bool:
+    dtype, node = facts.dtype_of(step.value), step.nodes[0]
+    is_whole = dtype is not None and dtype.is_integer()
+    return is_op(node, "Equal") or (is_op(node, "Cast") and is_whole)
+
+
+def _range_shown(step: Step, view: View) -> float:
+    """A lane's first constant hints at its range. A shift or a threshold near 0 does not."""
+    peak = max(map(view.peak_of, step.operands), default=0)
+    return peak if is_op(step.nodes[0], "Div", "Mul") else max(peak, 1)

@@ -1,0 +1,56 @@
+"""What a quantizer that runs after us would give one scale, and so must stay apart.
+
+onnxruntime's gives each tensor 8 bits for its whole range. It takes the weights of products and
+lookups, and every float that goes into or comes out of an Add, a Mul, a Concat or a Split. It
+leaves alone what passes through a Slice, a Gather, a Sub or a Div.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.graph import facts, joined
+from splitv_onnx.graph.traits import Trait, ops_with
+from splitv_onnx.graph.walking import is_op
+
+_MOST_RATIO = 6
+"""Of the largest magnitudes of two tensors that share a scale. The smaller loses under 3 bits."""
+_MOST_STEPS = 16
+_KEEP_RANGES = (
+    *ops_with(Trait.RESHAPES),
+    *("Abs", "Cast", "Gather", "Neg", "Relu", "Slice", "Sub", "Transpose"),
+)
+
+
+def is_raw(value: ir.Value) -> bool:
+    """Tell whether these are an input's own floats, whose columns may be ids, ages and incomes."""
+    for _ in range(_MOST_STEPS):
+        dtype, node = facts.dtype_of(value), value.producer()
+        if dtype is None or not dtype.is_floating_point() or facts.stored_tensor(value) is not None:
+            return False
+        if node is None:
+            return True
+        if not (is_op(node, *_KEEP_RANGES) and node.inputs and node.inputs[0]):
+            return False
+        value = node.inputs[0]
+    return True
+
+
+def peak_of(weights: ir.Value) -> float:
+    """Give the largest magnitude, which is estimated from a sample where they are many."""
+    stored = facts.stored_tensor(weights)
+    if stored is None or not stored.dtype.is_floating_point() or not joined.can_join(stored):
+        return 0.0
+    sizes = np.abs(joined.sample(stored).astype(np.float64))
+    return float(sizes[np.isfinite(sizes)].max(initial=0))
+
+
+def classes(peaks: Sequence[float]) -> list[int]:
+    """Number the tensors that may share a scale, from the largest down. Zeros fit any."""
+    numbers, number, top = {0.0: 0}, 0, max(peaks, default=0)
+    for peak in sorted(set(peaks) - {0}, reverse=True):
+        if peak * _MOST_RATIO < top:
+            number, top = number + 1, peak
+        numbers[peak] = number
+    return [numbers[peak] for peak in peaks]

@@ -1,0 +1,79 @@
+"""Lanes that end at the model's outputs, lanes in functions, and the reasons for those that stay."""
+
+import onnx
+import pytest
+from graphs import TARGETS, noise, ops, parse
+from rewrites import cut, each, graph, optimized, reasons
+
+COUNT = 24
+PIECES = cut(each(COUNT, "p#", ", "))
+WEIGHTS = {f"{name}{k}": noise(4, 4, seed=k) for name in "wv" for k in range(COUNT)}
+JOINED = f" y = Concat <axis = 1> ({each(COUNT, 'r#', ', ')})"
+
+
+def lanes(text, outputs="y", **settings):
+    body = PIECES + each(COUNT, text) + JOINED * (outputs == "y")
+    return graph(body, outputs, f"float[n, {4 * COUNT}] x", s=[4] * COUNT, **WEIGHTS, **settings)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("start", ["p#", "p0"])
+def test_heads_become_one_and_keep_their_names(target, start):
+    head = f"h# = MatMul({start}, w#) t# = Tanh(h#) g# = MatMul(t#, v#) r# = Sigmoid(g#)"
+    source, shape = lanes(head, each(COUNT, "r#")), (1, 4 * COUNT)
+    model, report = optimized(
+        source, shape, (5, 4 * COUNT), atol=1e-5, target=target, shapes={"x": shape}
+    )
+    assert ops(model)["MatMul"] <= 2
+    assert report.regions[0].endswith("into the model's outputs")
+
+
+def with_functions(source, *texts):
+    source.opset_import.add(domain="own", version=1)
+    header = '<domain: "own", opset_import: ["" : 18, "own" : 1]>'
+    source.functions.extend(onnx.parser.parse_function(f"{header} {text}") for text in texts)
+    return source
+
+
+def test_lanes_that_are_calls_are_batched_and_other_functions_stay():
+    source = lanes("r# = own.Field(p#, w#)")
+    source.graph.node[-1].output[0] = "joined"
+    source.graph.node.append(onnx.helper.make_node("Last", ["joined"], ["y"], domain="own"))
+    field = "Field (a, w) => (c) { b = MatMul(a, w) c = Tanh(b) }"
+    with_functions(source, field, "Last (a) => (b) { b = Hardmax(a) }")
+    model, report = optimized(source, (3, 4 * COUNT), atol=1e-5, shapes={"x": (1, 4 * COUNT)})
+    assert (ops(model)["Tanh"], [f.name for f in model.functions]) == (1, ["Last"])
+    assert "inlined 1 function" in report.notes[0]
+
+
+def test_lanes_within_a_nested_function_are_batched():
+    inner = f"""Inner (x) => (y) {{ {each(COUNT, "p#", ", ")} = Split <axis = 1, num_outputs = {COUNT}> (x)
+        {each(COUNT, "r# = Softmax(p#)")} {JOINED} }}"""
+    source = parse(f"g (float[n, {4 * COUNT}] x) => (float[n, ?] y) {{ y = own.Outer(x) }}", 18)
+    with_functions(source, inner, "Outer (a) => (b) { b = own.Inner(a) }")
+    model, _ = optimized(source, (3, 4 * COUNT), atol=1e-6)
+    assert (ops(model)["Softmax"], len(model.functions)) == (1, 0)
+
+
+def test_a_reason_names_the_users_own_node_once_also_behind_what_was_batched():
+    source = lanes("h# = Hardmax(p#) a# = MatMul(h#, w#) t# = Tanh(a#) r# = Softmax(t#)")
+    for node in source.graph.node:
+        node.name = f"the {node.output[0]}"
+    _, report = optimized(source, (3, 4 * COUNT), atol=1e-5, shapes={"x": (1, 4 * COUNT)})
+    assert "batch" in report.fired
+    said = [(entry.node, entry.reason) for entry in report.declined if entry.rule == "batch"]
+    assert said == [("the h0", f"{COUNT} lanes stop at Hardmax, which takes no lane axis")]
+
+
+def test_each_row_has_its_own_reason():
+    source = lanes("r# = Hardmax(p#)")
+    for node in source.graph.node[1:5]:
+        node.op_type = "Shrink"
+    said = reasons(optimized(source, (3, 4 * COUNT))[1], "batch")
+    assert "4 lanes stop at Shrink" in said and "20 lanes stop at Hardmax" in said
+
+
+def test_an_opset_that_is_too_old_is_a_reason():
+    body = f"{each(4, 'r# = Softmax(x#)')} y = Concat <axis = 1> ({each(4, 'r#', ', ')})"
+    source = graph(body, inputs=each(4, "float[2, 3] x#", ", "), opset=8)
+    assert "--opset" in reasons(optimized(source, (2, 3))[1], "batch")
