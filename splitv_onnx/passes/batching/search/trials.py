@@ -172,9 +172,11 @@ class Chooser:
 
     @functools.cached_property
     def _old_bytes(self) -> float:
-        """A sink's inputs and its result are all in memory at once."""
+        """What lanes are cut from, a sink's inputs and its result are all in memory at once."""
         view = self._view
         ends = {v for sink in self.region.sinks for v in (*sink.inputs, *sink.results)}
+        starts = (view.piece(value) for node in self._passive for value in node.outputs)
+        ends |= {piece.whole for piece in starts if piece}
         terms = (view.given(value) for value in ends if view.is_plain(value))
         return sum(view.dims.huge_size(term.shape) * term.dtype.itemsize for term in terms)
 
