@@ -29,6 +29,7 @@ from splitv_onnx.targets.emitting import in_standard_ops, restore_sliced
 _ACCIDENTS = ("re-use buffer", "division by zero", "modulo by zero")
 """In onnxruntime's words for failures that are its own, and that ONNX does not ask for."""
 _AMBIGUOUS_REST = "cannot be reshaped"
+_BAD_INDEX = "out of data bounds"
 _SPLIT_FAILS = re.compile(r"running SplitV? node")
 _TAKES_A_MAXIMUM = (
     *("ArgMax", "ArgMin", "Clip", "GlobalMaxPool", "Hardmax", "Max", "MaxPool", "Min"),
@@ -40,7 +41,7 @@ _SHAPE = "/joined-shape"
 def is_accident(refusal: ModelError, feeds: Feeds, answer: dict[str, Any]) -> bool:
     """Tell whether the source failed only through its runtime, or through an empty batch."""
     words = str(refusal.__cause__)
-    if any(0 in shape_of(fed) for fed in feeds.values()):
+    if any(0 in shape_of(fed) for fed in feeds.values()) and _BAD_INDEX not in words:
         is_empty = (not any(a.size for a in arrays_in(output)) for output in answer.values())
         if _AMBIGUOUS_REST in words or any(is_empty):
             return True

@@ -80,7 +80,7 @@ class RequestRows:
             if shape[0] != rows or not rows:
                 raise UsageError(
                     f"input '{name}' takes one row for the whole request, not {shape[0]:,}; give "
-                    f"one, or the same for each of the {rows:,} rows of the other inputs"
+                    "one, or one copy of it for each row of the other inputs"
                 )
             if name in inputs:
                 inputs[name] = _first_row(name, inputs[name])

@@ -17,7 +17,7 @@ from splitv_onnx.checking.trials import Trial, Trials
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.runtime.running import Feeds
 
-_FEWEST, _MOST = 14, 600
+_FEWEST, _MOST = 14, 1000
 _MOST_CRASHES = 2
 """Of one kind. Each costs a new process, and a new load of both models."""
 _MOST_BASES, _LARGEST_BASE = 4, 8
@@ -43,7 +43,7 @@ class Requests:
     def affordable(self) -> int:
         """Count the runs that about two seconds allow."""
         effort = self._free.maker.effort
-        each = effort.overhead + work_of(effort, self.base)
+        each = effort.overhead_again + work_of(effort, self.base)
         return min(max(int(2 * BUDGET / max(each, 1)), _FEWEST), _MOST)
 
     def with_outcomes(self, others: Sequence[Feeds]) -> Iterator[tuple[Request, Outcome]]:

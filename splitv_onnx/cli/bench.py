@@ -174,7 +174,9 @@ def _show(report: dict[str, Any], problem: str | None) -> None:
         rows.append((model["name"], f"{spread['median']:.4g}", middle_half(spread), *shares))
     print(table(rows), table(_op_type_rows(report["models"])), "", sep="\n\n", end="")
     speedup, noise = report["speedup"], report["noise"]
-    is_noise = noise["low"] <= speedup["median"] <= noise["high"]
+    is_noise = (
+        noise["low"] <= speedup["median"] <= noise["high"] or speedup["low"] <= 1 <= speedup["high"]
+    )
     say(
         f"speed-up of the second: {speedup['median']:.3f} (middle half {middle_half(speedup)}); "
         f"noise alone gives {middle_half(noise)}"

@@ -53,6 +53,8 @@ def read_inputs(
     long = rows.source_shapes(arrays, shapes)
     others = {name: array for name, array in arrays.items() if name not in rows}
     check_given(model, others, long)
+    varying = [name for name, count in rows.counts.items() if isinstance(count, str)]
+    check_given(model, *({n: each[n] for n in varying if n in each} for each in (arrays, shapes)))
     if not options.no_verify:
         refuse_oversize_given(model, others, {n: long[n] for n in long if n not in arrays})
     return arrays, shapes

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
+from splitv_onnx import files
 from splitv_onnx.errors import ModelError, UnavailableError, UsageError
 from splitv_onnx.graph.domains import DOMAIN
 from splitv_onnx.runtime import library
+from splitv_onnx.runtime.running import in_plain_words
 from splitv_onnx.text import one_line
 
 Libraries: TypeAlias = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -33,14 +35,16 @@ def paths_of(libraries: Libraries | None) -> tuple[str, ...]:
 
 
 def does_not_load(path: str, error: object) -> UsageError:
-    return BrokenLibraryError(f"'{path}' does not load as a custom-op library: {one_line(error)}")
+    return BrokenLibraryError(
+        f"'{path}' does not load as a custom-op library: {in_plain_words(error)}"
+    )
 
 
 def load_failure(error: object) -> ModelError:
     """Pass on why onnxruntime refuses a model, with the cure if it lacks an op."""
     found = _UNKNOWN_OP.search(str(error))
     if not found or found[1] in _BUILT_IN:
-        return ModelError(f"onnxruntime cannot load the model: {one_line(error)}")
+        return ModelError(f"onnxruntime cannot load the model: {in_plain_words(error)}")
     domain, op_type = (one_line(text, 100) for text in found.groups())
     word = EXTENSIONS if domain in _ITS_DOMAINS else "PATH"
     return ModelError(
@@ -61,4 +65,4 @@ def _path(name: str | os.PathLike[str]) -> Path:
         raise UsageError(
             f"the library '{name}' is no file; give its path, or the word {EXTENSIONS}"
         )
-    return path.resolve()
+    return files.in_utf8(path.resolve())

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -16,12 +17,19 @@ from splitv_onnx.text import one_line
 Feeds = dict[str, Any]
 
 _BEYOND_NUMPY = ("bfloat16", "float8", "int4", "float4")
+_STATUS = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : ")
+_NODE = re.compile(
+    r"Non-zero status code returned while running (\S+) node\. Name:'(.*?)' Status Message: "
+)
+_SOURCE_LINE = re.compile(
+    r"\S+\.(?:cc|h|cpp|cu):\d+ (?:[^(]{0,200}::[^(]*\(.*?\)(?: const)?(?: \[with .*?\])? |\w+ )"
+)
 
 
 def runner(session: Any, feeds: Feeds) -> Callable[[], list[Any]]:
     """Give a function that runs the session on these feeds, and does nothing else."""
-    types = [argument.type for argument in (*session.get_inputs(), *session.get_outputs())]
-    if not any(name in type_ for type_ in types for name in _BEYOND_NUMPY):
+    types = " ".join({each.type for each in (*session.get_inputs(), *session.get_outputs())})
+    if not any(name in types for name in _BEYOND_NUMPY):
         return functools.partial(session.run, [o.name for o in session.get_outputs()], feeds)
     values = {name: _to_ort_value(array) for name, array in feeds.items()}
     return lambda: [_from_ort_value(v) for v in session.run_with_ort_values(None, values)]
@@ -32,8 +40,16 @@ def run(session: Any, feeds: Feeds) -> dict[str, Any]:
     try:
         results = runner(session, feeds)()
     except Exception as error:  # onnxruntime's error classes share no base.
-        raise ModelError(f"the model fails on {describe(feeds)}: {one_line(error)}") from error
+        raise ModelError(
+            f"the model fails on {describe(feeds)}: {in_plain_words(error)}"
+        ) from error
     return {o.name: result for o, result in zip(session.get_outputs(), results, strict=True)}
+
+
+def in_plain_words(error: object) -> str:
+    """Give an error of onnxruntime without its status code and the places in its own source."""
+    text = _SOURCE_LINE.sub("", _STATUS.sub("", one_line(error, 4000)))
+    return one_line(_NODE.sub(lambda n: f"{n[1]} '{n[2]}': " if n[2] else f"{n[1]}: ", text))
 
 
 def _to_ort_value(array: Any) -> Any:
@@ -65,6 +81,5 @@ def describe(feeds: Feeds, most: int = 4) -> str:
     pairs = list(zip(feeds, shapes_in(feeds), strict=True))
     if len(pairs) > most:
         pairs.sort(key=lambda pair: pair[1][:1] in ((), (1,)))
-    shapes = [f"{name}={list(shape)}" for name, shape in pairs]
-    more = f" and {len(shapes) - most} more" if len(shapes) > most else ""
-    return " ".join(shapes[:most]) + more or "no inputs"
+    more = f" and {len(pairs) - most:,} more" if len(pairs) > most else ""
+    return " ".join(f"{name}={list(shape)}" for name, shape in pairs[:most]) + more or "no inputs"

@@ -187,3 +187,25 @@ def test_a_shape_is_too_large_through_the_inputs_that_share_its_name():
     source = model("y = Mul(x, u)", "float[n, 1] x, float[n, 100000] u")
     with pytest.raises(sv.UsageError, match="limit is 8 GiB"):
         sv.verify(source, source, shapes={"x": (10**6, 1)})
+
+
+def test_an_empty_batch_does_not_excuse_a_missing_row():
+    def centred(first):
+        text = f"g (float[n, 2] x) => (float[?, 2] y) {{ f = {first} y = Sub(x, f) }}"
+        return parse(text, zero=[0], one=[1])
+
+    with pytest.raises(sv.VerificationError, match="with an empty batch, the result answers"):
+        sv.verify(centred("Gather(x, zero)"), centred("Slice(x, zero, one)"))
+
+
+def test_one_unchecked_table_among_hundreds_is_found():
+    def lookups(lenient):
+        names = range(200)
+        inputs = ", ".join(f"int64[n] x{k}" for k in names)
+        nodes = " ".join(f"r{k} = Gather(t, {'w' if k == lenient else f'x{k}'})" for k in names)
+        rows = ", ".join(f"r{k}" for k in names)
+        body = f"w = Mod(x77, nine) {nodes} y = Concat <axis = 1> ({rows})"
+        return parse(f"g ({inputs}) => (float[n, 400] y) {{ {body} }}", t=noise(9, 2), nine=9)
+
+    with pytest.raises(sv.VerificationError, match=r"with x77\[\d\] = .* refuses: .*: Gather: ind"):
+        sv.verify(lookups(None), lookups(77))

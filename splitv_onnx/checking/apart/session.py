@@ -45,6 +45,7 @@ class Session:
         """`rewrites` are onnxruntime's. `is_own` lets this change the model, to spare a copy."""
         self._runtime, self._key = installed.onnxruntime(), next(_keys)
         self._leeway: int | None = None
+        self._last: Feeds = {}
         kernels = library.get_library_path() if with_library and library.find_library() else None
         entries = {"session.intra_op.allow_spinning": "0"}
         if isinstance(model, ir.Model):
@@ -79,7 +80,14 @@ class Session:
         return self._outputs
 
     def run(self, _names: object, feeds: Feeds) -> Any:
-        return self._opened().call("run", self._key, feeds, False, self._leeway)
+        there = self._opened()
+        if not self._leeway:
+            return there.call("run", self._key, feeds, False, None)
+        # Odd requests share all but a few of their arrays, of which there may be hundreds.
+        last, self._last = self._last, dict(feeds)
+        is_update = last.keys() == feeds.keys()
+        news = {name: fed for name, fed in feeds.items() if not is_update or fed is not last[name]}
+        return there.call("run_changed", self._key, news, is_update, self._leeway)
 
     def run_with_ort_values(self, _names: object, values: dict[str, Any]) -> list[Any]:
         feeds = {name: worker.packed(value) for name, value in values.items()}
@@ -110,6 +118,7 @@ class Session:
             sides = there.call("open", self._key, *self._recipe)
             self._inputs, self._outputs = ([Argument(*pair) for pair in side] for side in sides)
             there.keys.add(self._key)
+            self._last = {}
             weakref.finalize(self, there.unwanted.append, self._key)
         return there
 

@@ -77,6 +77,7 @@ class _Server:
         self._runtime = runtime
         self._sessions: dict[int, Any] = {}
         self._longest: dict[int, float] = {}
+        self._last: dict[int, dict[str, Any]] = {}
         self.is_busy = threading.Event()
         self.limits: tuple[int, float] | None = None
         """The memory and the processor time at which this process ends itself."""
@@ -128,9 +129,14 @@ class _Server:
             if not leeway:
                 self._longest[key] = max(self._longest[key], time.process_time() - start)
 
+    def run_changed(self, key: int, news: dict[str, Any], is_update: bool, leeway: int) -> Any:
+        self._last[key] = self._last.get(key, {}) | news if is_update else news
+        return self.run(key, self._last[key], False, leeway)
+
     def close(self, keys: list[int]) -> None:
         for key in keys:
             self._sessions.pop(key, None)
+            self._last.pop(key, None)
 
 
 def _serve() -> None:

@@ -13,8 +13,8 @@ from splitv_onnx.runtime.running import Feeds
 
 BUDGET = 3e10
 """In multiplications: about a second."""
-_A_NODE, _AN_ARRAY = 2e4, 1e6
-"""What calling a kernel costs, and making up or comparing an array."""
+_A_NODE, _AN_ARRAY, _AN_ARRAY_AGAIN = 2e4, 1e6, 1e5
+"""What calling a kernel costs, making up or comparing an array, and passing one again."""
 _AN_ELEMENT = 2e3
 _AN_ELEMENT_A_NODE = 50
 _TABLE_PLACES = {"Gather": 0, "GatherBlockQuantized": 0} | {
@@ -38,6 +38,9 @@ class Effort:
         arrays = len(model.graph.inputs) + len(model.graph.outputs)
         self.overhead = len(nodes) * _A_NODE + arrays * _AN_ARRAY
         """What a run costs whatever its size."""
+        self.overhead_again = len(nodes) * _A_NODE + arrays * _AN_ARRAY_AGAIN
+        self.overhead_again += len(model.graph.outputs) * _AN_ARRAY
+        """The same, where most inputs are those of the last run."""
 
     def of(self, shapes: InputShapes) -> float:
         return self.overhead + self.an_element * sum(map(math.prod, shapes.values()))
