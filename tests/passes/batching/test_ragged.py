@@ -6,6 +6,8 @@ from graphs import noise, ops
 from promise import assert_keeps_promise, spoilt
 from rewrites import STYLES, batched, cut, each, graph
 
+from splitv_onnx.passes.batching.search import trials
+
 WIDTHS = [2 + 7 * k % 30 for k in range(30)]
 PLACE = "a# = ArgMax <axis = -1> (p#)"
 LANES = {
@@ -37,7 +39,8 @@ def lanes(text, rows="n", inputs="", **more):
 
 
 @pytest.mark.parametrize(("seed", "op_type"), enumerate(LANES))
-def test_they_become_one_and_keep_nan_and_infinity_in_their_lane(seed, op_type):
+def test_they_become_one_and_keep_nan_and_infinity_in_their_lane(seed, op_type, monkeypatch):
+    monkeypatch.setattr(trials, "_SPARE_BYTES", np.inf)
     rows, shape = [("n", (9,)), ("n, 2", (4, 2)), ("1", (1,))][seed % 3]
     source = lanes(LANES[op_type], rows)
     model, _ = batched(source, STYLES[seed % 3])
