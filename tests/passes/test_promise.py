@@ -4,18 +4,22 @@ import os
 
 import numpy as np
 import pytest
+import random_ranking
 from graphs import OPSETS, TARGETS, noise
 from lane_ops import Lanes
 from promise import assert_keeps_promise, odd_requests, spoilt, without_dead_nodes
 from random_graphs import RandomGraph
 from random_lanes import ROWS, RandomLanes
 from random_layers import RandomLayers
+from random_ranking import RandomRanking, repeating
 from random_shapes import RandomShapes
 from rewrites import STYLES, batched
 
 import splitv_onnx as sv
 from splitv_onnx.passes.batching.ops import ENTRIES
 from splitv_onnx.passes.rewrite import refusals
+from splitv_onnx.passes.rules.ranking import costs
+from splitv_onnx.passes.rules.ranking.dots import pairs
 
 GRAPHS = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300"))
 EXTREMES = {"GlobalMaxPool", "Max", "Min", "ReduceLogSumExp", "ReduceMax", "ReduceMin", "TopK"}
@@ -58,6 +62,26 @@ def test_layers(seed):
     source, feeds = grown.model(), grown.feeds(2)
     model = sv.optimize(source, TARGETS[seed % 3], shapes={"x": grown.shape})
     assert_keeps_promise(source, model, [grown.feeds(0), *odd_requests(feeds, source)])
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS // 6))
+def test_ranking(seed, monkeypatch):
+    monkeypatch.setattr(costs, "NODE", 1)
+    monkeypatch.setattr(pairs, "_FEWEST_ELEMENTS", 0)
+    monkeypatch.setattr(pairs, "_FEWEST_PAIRS", 0)
+    grown, target = RandomRanking(seed, seed % 2), (*TARGETS, "portable", "auto")[seed % 5]
+    source, feeds, nothing = without_dead_nodes(grown.model()), grown.feeds(3), grown.feeds(0)
+    model = sv.optimize(source, target, per_request=grown.per_request)
+    assert sv.optimize(model, target) == model
+    if grown.per_request:
+        source = repeating(source, grown.per_request, "item")
+    assert not assert_keeps_promise(source, model, [feeds, grown.feeds(1)])
+    requests = [nothing, *odd_requests(feeds, source, seed), *not_finite(source, feeds)]
+    requests += [feeds | {"past": feeds["past"][:, :0]}] * (grown.keys == "keys")
+    for name in ("user", "past"):
+        bad = np.full_like(feeds[name], random_ranking.ROWS)
+        requests += [feeds | {name: bad}, nothing | {name: bad}]
+    assert_keeps_promise(source, model, requests)
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS // 2))

@@ -11,6 +11,7 @@ from splitv_onnx.passes.rules.cleanup import (
     to_matmul,
     whole_slice,
 )
+from splitv_onnx.passes.rules.ranking import concats, dots, repeats
 from splitv_onnx.passes.rules.splits import (
     concat_split,
     constants,
@@ -36,6 +37,10 @@ RULES = (
     whole_slice.RULE,
     reshapes.RULE,
     to_matmul.RULE,
+    # Before the rules that fuse or batch lanes, which would hide what repeats in them.
+    dots.RULE,
+    concats.RULE,
+    repeats.RULE,
     masks.RULE,
     *pipelines.RULES,
     rest.RULE,

@@ -1,0 +1,21 @@
+"""Sets of things that belong together, such as lengths that are known to be equal."""
+
+from collections.abc import Hashable, Iterable
+
+
+class Classes:
+    def __init__(self) -> None:
+        self._parents: dict[Hashable, Hashable] = {}
+
+    def of(self, member: Hashable) -> Hashable:
+        """Give the one member that stands for this one's whole set."""
+        path = []
+        while member in self._parents:
+            path.append(member)
+            member = self._parents[member]
+        self._parents.update(dict.fromkeys(path, member))
+        return member
+
+    def join(self, members: Iterable[Hashable]) -> None:
+        first, *others = dict.fromkeys(map(self.of, members)) or [None]
+        self._parents.update(dict.fromkeys(others, first))
