@@ -11,6 +11,7 @@ from splitv_onnx import files
 from splitv_onnx.checking.inputs.given import Shapes
 from splitv_onnx.passes.converting import ConvertPass
 from splitv_onnx.passes.optimizer import OptimizePass
+from splitv_onnx.runtime.other_libraries import Libraries
 
 
 @overload
@@ -24,6 +25,7 @@ def optimize(
     provider: str = ...,
     per_request: Iterable[str] = ...,
     opset: int | None = ...,
+    libraries: Libraries = ...,
 ) -> ir.Model: ...
 @overload
 def optimize(
@@ -36,6 +38,7 @@ def optimize(
     provider: str = ...,
     per_request: Iterable[str] = ...,
     opset: int | None = ...,
+    libraries: Libraries = ...,
 ) -> onnx.ModelProto: ...
 def optimize(
     model: files.ModelSource,
@@ -47,10 +50,12 @@ def optimize(
     provider: str = "cpu",
     per_request: Iterable[str] = (),
     opset: int | None = None,
+    libraries: Libraries = (),
 ) -> onnx.ModelProto | ir.Model:
     """Return a repaired copy of the model, with every rule applied that is not in `skip`.
 
-    `shapes` gives the input shapes to tune for, and `measure` times the rules that can lose.
+    `shapes` gives the input shapes to tune for, and `measure` times the rules that can lose,
+    with any other custom-op `libraries` that the model needs.
     `provider="cuda"` plans for a card, and needs none. The inputs that `per_request` names, or
     matches as globs, then take one row for all candidates. `opset` moves the model there first.
     The report is logged to the `splitv_onnx` logger. The result is not run: call `verify`.
@@ -62,6 +67,7 @@ def optimize(
         measure=measure,
         provider=provider,
         per_request=per_request,
+        libraries=libraries,
     )
     loaded = files.load(model)
     if opset is not None:

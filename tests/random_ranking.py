@@ -5,10 +5,19 @@ import onnx
 from graphs import OPSETS, noise
 from onnx import helper, numpy_helper
 
+from splitv_onnx.passes.rules.ranking import costs
+from splitv_onnx.passes.rules.ranking.dots import pairs
+
 ROWS = 7
 WIDTH = 4
 KEYS = 3
 """A vector is `[n, WIDTH]`, and a sequence `[n, KEYS, WIDTH]`."""
+
+
+def let_small_models_pay(monkeypatch):
+    monkeypatch.setattr(costs, "NODE", 1)
+    monkeypatch.setattr(pairs, "_FEWEST_ELEMENTS", 0)
+    monkeypatch.setattr(pairs, "_FEWEST_PAIRS", 0)
 
 
 class RandomRanking:
@@ -208,7 +217,7 @@ class RandomRanking:
         sides = np.triu_indices(4, 1)
         if kind == "apart":
             products = (self.op("Mul", fields[i], fields[j]) for i, j in zip(*sides, strict=True))
-            sums = [self.on_axes("ReduceSum", each, [-1], keepdims=0) for each in products]
+            sums = [self.on_axes("ReduceSum", each, [2], keepdims=0) for each in products]
             return self.linear(self.op("Concat", *sums, axis=1), 6)
         if kind == "Gather":
             stack = self.op("Concat", *fields, axis=1)

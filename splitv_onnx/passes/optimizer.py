@@ -27,6 +27,7 @@ from splitv_onnx.passes.rules.ranking.per_request import PerRequest
 from splitv_onnx.repair import survey
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found
+from splitv_onnx.runtime.other_libraries import Libraries, paths_of
 from splitv_onnx.runtime.sessions import CUDA, PROVIDERS
 from splitv_onnx.shapes import workload
 from splitv_onnx.splits.record import Parts, Spelling
@@ -52,10 +53,10 @@ class OptimizePass(RewritePass):
     """Repair the model, apply every rule not in `skip`, and write the splits for the target.
 
     `shapes` gives the input shapes to tune for; the model still takes all that it took.
-    `measure` times the rules that can lose, instead of judging by the shapes. `provider` is
-    "cpu" or "cuda". The inputs that `per_request` names, or matches as globs, then take one row for
-    all candidates. With `target=None` each split keeps its kind. After a call, `report` says what
-    was done.
+    `measure` times the rules that can lose, instead of judging by the shapes, with any other
+    custom-op `libraries` that the model needs. `provider` is "cpu" or "cuda".
+    The inputs that `per_request` names, or matches as globs, then take one row for all candidates.
+    With `target=None` each split keeps its kind. After a call, `report` says what was done.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class OptimizePass(RewritePass):
         measure: bool = False,
         provider: str = "cpu",
         per_request: Iterable[str] = (),
+        libraries: Libraries = (),
     ) -> None:
         super().__init__()
         self._target = None if target is None else emitting.as_target(target)
@@ -74,6 +76,7 @@ class OptimizePass(RewritePass):
         self._per_request = _as_list(per_request)
         self._shapes = dict(shapes or {})
         self._measure = measure
+        self._libraries = paths_of(libraries)
         if provider not in PROVIDERS:
             raise UsageError(f"unknown provider {provider!r}; choose from {', '.join(PROVIDERS)}")
         self._provider = PROVIDERS[provider]
@@ -117,7 +120,9 @@ class OptimizePass(RewritePass):
                 splits = [split for split, _ in survey.read_all(model)]
                 maker = FeedMaker(model, splits, None, recipe.shapes)
                 build = functools.partial(self._trial, model)
-                recipe = measuring.choose(recipe, build, maker, self._provider, report.notes)
+                recipe = measuring.choose(
+                    recipe, build, maker, self._provider, report.notes, self._libraries
+                )
             elif is_on_card:
                 report.notes.append(_ESTIMATED)
             changed |= self._rewrite(model, recipe, report)

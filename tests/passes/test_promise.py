@@ -11,15 +11,13 @@ from promise import assert_keeps_promise, odd_requests, spoilt, without_dead_nod
 from random_graphs import RandomGraph
 from random_lanes import ROWS, RandomLanes
 from random_layers import RandomLayers
-from random_ranking import RandomRanking, repeating
+from random_ranking import RandomRanking, let_small_models_pay, repeating
 from random_shapes import RandomShapes
 from rewrites import STYLES, batched
 
 import splitv_onnx as sv
 from splitv_onnx.passes.batching.ops import ENTRIES
 from splitv_onnx.passes.rewrite import refusals
-from splitv_onnx.passes.rules.ranking import costs
-from splitv_onnx.passes.rules.ranking.dots import pairs
 
 GRAPHS = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300"))
 EXTREMES = {"GlobalMaxPool", "Max", "Min", "ReduceLogSumExp", "ReduceMax", "ReduceMin", "TopK"}
@@ -66,9 +64,7 @@ def test_layers(seed):
 
 @pytest.mark.parametrize("seed", range(GRAPHS // 6))
 def test_ranking(seed, monkeypatch):
-    monkeypatch.setattr(costs, "NODE", 1)
-    monkeypatch.setattr(pairs, "_FEWEST_ELEMENTS", 0)
-    monkeypatch.setattr(pairs, "_FEWEST_PAIRS", 0)
+    let_small_models_pay(monkeypatch)
     grown, target = RandomRanking(seed, seed % 2), (*TARGETS, "portable", "auto")[seed % 5]
     source, feeds, nothing = without_dead_nodes(grown.model()), grown.feeds(3), grown.feeds(0)
     model = sv.optimize(source, target, per_request=grown.per_request)

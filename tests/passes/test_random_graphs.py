@@ -9,6 +9,7 @@ from graphs import TARGETS, assert_equivalent, assert_same, both_sessions, noise
 from random_graphs import RandomGraph
 from random_lanes import RandomLanes
 from random_layers import RandomLayers
+from random_ranking import RandomRanking, let_small_models_pay
 from rewrites import STYLES, batched
 
 import splitv_onnx as sv
@@ -16,6 +17,7 @@ from splitv_onnx import files
 
 GRAPHS = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300"))
 FEWEST = 100
+RANKING = ("dot-products", "repeats", "split-weights")
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
@@ -59,8 +61,18 @@ def test_batching_keeps_the_values(seed):
         assert sv.optimize(model, target) == model
 
 
+def test_the_rules_for_ranking_fire_on_their_graphs(monkeypatch):
+    let_small_models_pay(monkeypatch)
+    waiting = set(RANKING)
+    for seed in range(0, FEWEST // 6, 2):
+        step = sv.passes.OptimizePass()
+        step(files.load(RandomRanking(seed).model()))
+        waiting -= set(step.report.fired)
+    assert not waiting
+
+
 def test_every_rule_fires_on_the_graphs_above():
-    waiting = set(sv.passes.RULE_NAMES) - {"group-matmuls"}  # It has random graphs of its own.
+    waiting = set(sv.passes.RULE_NAMES) - {"group-matmuls", *RANKING}  # They have their own.
     cases = [(RandomLayers, seed) for seed in range(FEWEST // 5)]
     for grow, seed in [*cases, *((RandomGraph, seed) for seed in range(FEWEST))]:
         grown = grow(seed)

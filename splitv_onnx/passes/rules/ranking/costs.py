@@ -15,12 +15,13 @@ SPAN = 20.0
 """For each stretch of elements over which an operand is broadcast."""
 PRODUCT = 0.025
 """One multiplication of a matrix product."""
-USUAL_LENGTH = 64
+NODES_A_CONDITION = 5
+_USUAL_LENGTH = 64
 """Stands for a length that `--shape` does not give."""
 
 
-def lengths(value: ir.Value, context: Context, usual: int = USUAL_LENGTH) -> list[int]:
-    return [_number(dim, usual) for dim in context.typical_shape(value) or ()]
+def lengths(value: ir.Value, context: Context) -> list[int]:
+    return [_number(dim) for dim in context.typical_shape(value) or ()]
 
 
 def size(value: ir.Value, context: Context) -> int:
@@ -32,7 +33,7 @@ def node(context: Context) -> float:
     return NODE * (500 if context.is_on_card else 1)
 
 
-def _number(dim: Dim, usual: int) -> int:
+def _number(dim: Dim) -> int:
     if isinstance(dim, Symbol):
-        return math.prod([dim.product.factor, *[usual] * len(dim.product.unknowns)])
-    return dim if isinstance(dim, int) else usual
+        return math.prod([dim.product.factor, *[_USUAL_LENGTH] * len(dim.product.unknowns)])
+    return dim if isinstance(dim, int) else _USUAL_LENGTH

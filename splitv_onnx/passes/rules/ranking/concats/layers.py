@@ -24,8 +24,6 @@ from splitv_onnx.passes.rules.ranking.concats.pieces import Join, Piece, Source
 from splitv_onnx.passes.rules.ranking.repeats.cores import Cores, fill_of
 from splitv_onnx.passes.rules.ranking.repeats.tracking import Tracker
 
-_NODES_A_CONDITION = 5
-
 
 def plan(node: ir.Node, source: Source, tracker: Tracker, cores: Cores) -> "SplitLayer | None":
     data, context = node.inputs[0], tracker.context
@@ -52,7 +50,7 @@ def plan(node: ir.Node, source: Source, tracker: Tracker, cores: Cores) -> "Spli
     layer.choose(len(merged), [each for each in derived if each.op_type == "Mul"])
     checked = [*layer.groups, *(Group(piece.repeats, [piece]) for piece in constants)]
     layer.conditions = equal_rows(source.concat, checked, range(source.rank), tracker)
-    layer.saving -= len(layer.conditions) * _NODES_A_CONDITION * costs.node(context)
+    layer.saving -= len(layer.conditions) * costs.NODES_A_CONDITION * costs.node(context)
     return layer if layer.is_sound() else None
 
 

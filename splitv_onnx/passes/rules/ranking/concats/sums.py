@@ -25,7 +25,6 @@ from splitv_onnx.passes.rules.ranking.repeats.tracking import Tracker
 
 SUMS = ("ReduceL1", "ReduceSum", "ReduceSumSquare")
 _LONGEST_CHAIN = 4
-_NODES_A_CONDITION = 5
 
 
 def chain_to(node: ir.Node) -> list[ir.Node] | None:
@@ -67,9 +66,11 @@ def plan(chain: Sequence[ir.Node], tracker: Tracker, cores: Cores) -> "SplitSum 
         return None
     groups.sort(key=lambda group: (not group.repeats, group.share(tracker)))
     conditions = equal_rows(concat, groups, range(rank), tracker)
-    element = costs.size(concat.outputs[0], context) / join.columns.size * costs.ELEMENT
-    saved = sum(group.width * (1 - group.share(tracker)) for group in groups) * element * len(chain)
-    nodes = len(chain) * (len(groups) - 1) + len(conditions) * _NODES_A_CONDITION
+    rows = costs.size(concat.outputs[0], context) / join.columns.size
+    spared = sum(group.width * (1 - group.share(tracker)) for group in groups)
+    # Each further group takes the chain's nodes and an Add, in place of a Concat and an Expand.
+    saved = rows * (spared * costs.ELEMENT * len(chain) + costs.SPAN * len(groups[1:]))
+    nodes = (len(chain) - 2) * len(groups[1:]) + len(conditions) * costs.NODES_A_CONDITION
     return SplitSum(chain, join, groups, conditions, cores, saved - nodes * costs.node(context))
 
 

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from graphs import ops
+from promise import spoilt
+from ranking_graphs import COUNT, ranked, ranker, request, shapes_made_by
+from rewrites import CAT, each
+
+FIELDS = 6
+LEFT, RIGHT = np.triu_indices(FIELDS, 1)
+SUM = "p = Mul(l, r) y = ReduceSum <keepdims = 0> (p, last)"
+ONE_BY_ONE = " ".join(
+    f"p{k} = Mul(f{i}, f{j}) d{k} = ReduceSum <keepdims = 0> (p{k}, last)"
+    for k, (i, j) in enumerate(zip(LEFT, RIGHT, strict=True))
+)
+SPELLINGS = {
+    "concats": " ".join(
+        f"{name} = {CAT} ({', '.join(f'f{k}' for k in side)})"
+        for name, side in (("l", LEFT), ("r", RIGHT))
+    )
+    + SUM,
+    "gathers": f"s = {CAT} ({each(FIELDS, 'f#', ', ')}) l = Gather <axis = 1> (s, left) "
+    f"r = Gather <axis = 1> (s, right) {SUM}",
+    "one by one": ONE_BY_ONE + f" y = {CAT} ({each(len(LEFT), 'd#', ', ')})",
+}
+
+
+def paired(spelling, rows="n"):
+    inputs = each(FIELDS, f"float[{rows}, 1, 16] f#", ", ")
+    return ranker(SPELLINGS[spelling], inputs, last=[2], left=LEFT, right=RIGHT)
+
+
+@pytest.mark.parametrize("target", ["standard", "portable"])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_all_pairs_are_one_matrix_product(spelling, target):
+    source = paired(spelling)
+    model, _ = ranked(source, spoilt(request(source, 3)), target=target)
+    assert shapes_made_by(model, "MatMul") == [("n", FIELDS, FIELDS)]
+    assert {"Mul", "ReduceSum"}.isdisjoint(ops(model))
+
+
+def test_pairs_stay_apart_where_one_field_may_be_broadcast():
+    assert "dot-products" not in ranked(paired("one by one", rows="n#"))[1].fired
+
+
+def test_a_few_pairs_of_many_fields_are_left_alone():
+    body = f"l = Gather <axis = 1> (x, left) r = Gather <axis = 1> (x, right) {SUM}"
+    source = ranker(
+        body, "float[n, 40, 16] x", last=[2], left=np.arange(20), right=np.arange(20, 40)
+    )
+    assert "dot-products" not in ranked(source)[1].fired
+
+
+@pytest.mark.parametrize("keeps", [0, 1])
+def test_a_weighted_sum_of_shared_vectors_is_a_matrix_product(keeps):
+    body = f"p = Mul(x, past) y = ReduceSum <keepdims = {keeps}> (p, one)"
+    source = ranker(body, "float[n, 20, 1] x, float[1, 20, 8] past", rank=2 + keeps)
+    assert shapes_made_by(ranked(source, spoilt(request(source, 3)))[0], "MatMul") == [("n", 8)]
+
+
+def test_two_towers_meet_in_a_matrix_product():
+    source = ranker(COUNT + "p = Mul(user, item) y = ReduceSum(p, one)")
+    model, _ = ranked(source, shapes={"item": (1024, 32)})
+    assert ops(model) == {"Reshape": 1, "MatMul": 1}
