@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
@@ -26,6 +27,8 @@ from splitv_onnx.text import some_of
 
 Run: TypeAlias = Callable[[Feeds], Sequence[Array]]
 
+# A frame, with the lines of code that stand further in below it.
+_FRAME = re.compile(r'^([ \t]*)File ".*", line \d+.*(\n\1[ \t]+.*)*', re.MULTILINE)
 _SKIP = "Pass verify=False to export without this check"
 _EXPORTER = "Unless the net is random or holds state, the exporter is at fault"
 _AT_ONE = (
@@ -89,8 +92,8 @@ def _check(model: onnx.ModelProto, example: Feeds, run: Run, framework: str) -> 
 
 
 def first_line(error: BaseException) -> str:
-    """Give what an error says before its call stacks, skipping rules and headings."""
-    lines = (line.strip(" -.") for line in str(error).splitlines())
+    """Give what an error says, skipping rules, headings and the frames of call stacks."""
+    lines = (line.strip(" -.") for line in _FRAME.sub("", str(error)).splitlines())
     return next((line for line in lines if line and line[-1] != ":"), type(error).__name__)
 
 

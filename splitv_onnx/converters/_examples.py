@@ -65,7 +65,9 @@ class Examples:
             return
         whole = self._whole(example)
         varied = (self._whole(self._changed(whole, change)) for change in _OTHER_LENGTHS)
-        for feeds in itertools.chain(varied, self.made_up()):
+        # What looks like an id may have tighter limits, which the example's own integers keep.
+        repeated = (self._changed(whole, change, new_ids=False) for change in _OTHER_LENGTHS[1:2])
+        for feeds in itertools.chain(varied, repeated, self.made_up()):
             if any(array.shape != example[name].shape for name, array in feeds.items()):
                 yield example | feeds
 
@@ -117,7 +119,7 @@ class Examples:
             return feeds
         return self._resized(feeds, _shapes_of(feeds | longer.feeds))
 
-    def _changed(self, example: Feeds, change: _Change) -> Feeds:
+    def _changed(self, example: Feeds, change: _Change, new_ids: bool = True) -> Feeds:
         shapes = {
             name: [
                 change(n, self._numbers[name, axis]) if (name, axis) in self._numbers else n
@@ -125,11 +127,14 @@ class Examples:
             ]
             for name, array in example.items()
         }
-        return self._resized(example, shapes)
+        return self._resized(example, shapes, new_ids)
 
-    def _resized(self, example: Feeds, shapes: Mapping[str, Sequence[int]]) -> Feeds:
+    def _resized(
+        self, example: Feeds, shapes: Mapping[str, Sequence[int]], new_ids: bool = True
+    ) -> Feeds:
         feeds = {name: _refilled(array, shapes[name]) for name, array in example.items()}
-        self._maker.put_ids(feeds, self._as_inputs(feeds), values.TAME)
+        if new_ids:
+            self._maker.put_ids(feeds, self._as_inputs(feeds), values.TAME)
         return feeds
 
     def _as_inputs(self, feeds: Feeds) -> InputShapes:

@@ -65,3 +65,19 @@ def test_outputs_that_are_all_nan_get_other_values_and_then_a_warning():
         check(shifted(20), {}, numpy_net(lambda x: np.log(x - 30)), "numpy")
     with pytest.warns(sv.SplitVWarning, match="'y' were not checked.*example"):
         check(shifted(1e6), {}, numpy_net(lambda x: np.log(x - np.float32(1e6))), "numpy")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'in user code:\n\n    File "net.py", line 17, in call  *\n        y = f(x)\n\n    Too short',
+        'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    f()\n    ^^^\nToo short',
+        'Defined at (most recent call last):\n  File "a.py", line 1\n\n  File "b.py", line 2\n\nToo short.',
+    ],
+)
+def test_a_frameworks_refusal_is_quoted_without_its_call_stack(message):
+    def refuse(feeds):
+        raise ValueError(message)
+
+    with pytest.warns(sv.SplitVWarning, match="numpy cannot run it: Too short$"):
+        check(export("y = Relu(x)"), {"x": noise(2, 3)}, refuse, "numpy")

@@ -41,6 +41,8 @@ class Builder(Blocks):
         self.value_info: dict[str, onnx.ValueInfoProto] = {}
         self.algebra = Dims()
         self.opset = OPSET
+        self.final_opset: int | None = None
+        """A later opset that the model must be moved to, for a mode that is written ahead of it."""
         self.place = ""
         self.recorded: Any = None
         self.result_dtype: int = FLOAT

@@ -23,6 +23,7 @@ _CONSTRUCTS = {
         "dropout in training mode; call set_train(False) before saving"
     ),
     "FFT FFT2 FFTN IFFT RFFT IRFFT FFTWithSize": "a Fourier transform",
+    "Cholesky CholeskyTrsm DetTriangle": "a determinant, an inverse or a decomposition",
     "Lgamma": "lgamma",
     "ListInsert ListPop ListInplaceAppend ListInplacePop": "a change to a list in place",
     "MatrixInverse MatrixInverseExt": "inverse",
@@ -35,6 +36,7 @@ _CONSTRUCTS = {
     "Unique Unique2 UniqueDim UniqueConsecutive": "unique",
 }
 _CONSTRUCT_OF = {name: text for names, text in _CONSTRUCTS.items() for name in names.split()}
+_LIST = "The operators that export are listed in docs/mindspore.md"
 CALL = "the call"
 _NO_RULE = "this operator"
 # MindSpore computes these while it compiles, unless a shape that they read is dynamic.
@@ -68,11 +70,8 @@ class Refusals:
 
     def error(self) -> RefusedError:
         lines = [_line(*key, list(places)) for key, places in self._places.items()]
-        if len(lines) > 1:
-            lines = [f"{len(lines)} things stop the export:", *(f"  {line}" for line in lines)]
-        error = RefusedError(
-            "\n".join([*lines, "docs/mindspore.md lists the operators that export"])
-        )
+        count = f"{len(lines)} things stop the export. " if len(lines) > 1 else ""
+        error = RefusedError(f"{count}{'. '.join(lines)}. {_LIST}")
         error.would_static_do = next(x for x in (False, None, True) if x in self._verdicts)
         return error
 

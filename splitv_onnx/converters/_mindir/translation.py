@@ -66,6 +66,7 @@ class Translated:
 
     model: onnx.ModelProto
     cautions: list[str]
+    final_opset: int | None
 
 
 def translate(
@@ -86,7 +87,7 @@ def translate(
                 ]
         infos = [onnx.helper.make_tensor_value_info(x.name, x.dtype, x.shape) for x in inputs]
         model = _model(builder, infos, outputs.write(builder, results, output_names))
-        return Translated(model, list(builder.cautions.values()))
+        return Translated(model, list(builder.cautions.values()), builder.final_opset)
     lengths = {
         name: (example_lengths or {}).get(name, length) for name, (length, _) in pins.items()
     }
@@ -96,7 +97,7 @@ def translate(
         "length baked in. To free it, take that length from `x.shape` in the net"
         for name, (_, place) in pins.items()
     ]
-    return Translated(again.model, cautions + again.cautions)
+    return dataclasses.replace(again, cautions=cautions + again.cautions)
 
 
 def _named(declared: Input) -> Input:

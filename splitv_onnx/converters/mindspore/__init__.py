@@ -88,8 +88,8 @@ def export(
         try:
             translate(_arguments.declare(call.example, {}))
         except ModelError:
-            raise ModelError(f"{error}\n{_NO_CURE}") from error
-        raise ModelError(f"{error}\n{_LIVE_CURE}") from error
+            raise ModelError(f"{error}. {_NO_CURE}") from error
+        raise ModelError(f"{error}. {_LIVE_CURE}") from error
     model = _finished(translated, target, opset)
     if verify:
         _checking.check(model, call.example, lambda x: _running.run_net(call, x), "MindSpore")
@@ -121,7 +121,7 @@ def from_mindir(
         except RefusedError as error:
             if all(isinstance(dim, int) for x in declared for dim in x.shape):
                 raise
-            raise ModelError(f"{error}\n{_FILE_CURES[error.would_static_do]}") from error
+            raise ModelError(f"{error}. {_FILE_CURES[error.would_static_do]}") from error
     model = _finished(translated, target, opset)
     is_absent = importlib.util.find_spec("mindspore") is None
     if verify and (trouble := _ABSENT if is_absent else _protobuf_trouble()):
@@ -149,7 +149,10 @@ def _protobuf_trouble() -> str:
 def _finished(
     translated: translation.Translated, target: str, opset: int | None
 ) -> onnx.ModelProto:
-    model = convert(translated.model, target=target, opset=opset)
+    model = translated.model
+    if translated.final_opset is not None:
+        model = convert(model, target="standard", opset=translated.final_opset)
+    model = convert(model, target=target, opset=opset)
     caller = inspect.stack(0)[2]
     for text in translated.cautions:
         # With no registry, Python does not hide a warning that it has shown for an earlier model.

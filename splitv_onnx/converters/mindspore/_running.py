@@ -1,12 +1,17 @@
 """Get a net's outputs from MindSpore itself, on any device.
 
 SplitV has a kernel for Ascend alone, so the saved graph is run with `mint.split` in its place.
+SparseGatherV2 has none for a CPU, and differs from Gather only in its gradient.
+ClipByNorm's kernel for a CPU is wrong past the first row, so its formula is run.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -56,18 +61,24 @@ def _runnable(saved: Saved) -> Message:
     for primitive in model.primitives:
         if primitive.op_type in _SPLITS_WITHOUT_KERNEL:
             primitive.op_type += "View"
-    splits = {
-        REFERENCE + primitive.name: {a.name: reader.constant(a) for a in primitive.attribute}
-        for primitive in model.primitives
-        if primitive.op_type == "SplitV"
+    stand_ins = {
+        REFERENCE + each.name: functools.partial(
+            _STAND_INS[each.op_type],
+            attributes={a.name: reader.constant(a) for a in each.attribute},
+        )
+        for each in model.primitives
+        if each.op_type in _STAND_INS
     }
     for graph in (model.graph, *model.functions):
         nodes = list(graph.node)
         del graph.node[:]
         writer = _Writer(model, graph)
         for node in nodes:
-            if attributes := splits.get(node.op_type):
-                writer.split(node, attributes["size_splits"], attributes["split_dim"])
+            if stand_in := stand_ins.get(node.op_type):
+                stand_in(writer, *node.input)
+                last = graph.node[-1]
+                last.name = last.output[0] = node.output[0]
+                last.attribute.extend(node.attribute)
             else:
                 graph.node.append(node)
     return model
@@ -80,20 +91,27 @@ class _Writer:
         self._model, self._graph = model, graph
         self._names = (f"{graph.name}:splitv_onnx_{index}" for index in itertools.count())
 
-    def split(self, original: Message, sizes: tuple[int, ...], axis: int) -> None:
-        x, dim = original.input[0], self._integer(axis)
+    def split(self, x: str, attributes: Mapping[str, Any]) -> None:
+        sizes, dim = attributes["size_splits"], self._integer(attributes["split_dim"])
         length = self._call("TupleGetItem", self._call("Shape", x), dim)
         rest = self._call("ScalarSub", length, self._integer(spec.explicit_total(sizes)))
         lengths = [rest if size == spec.REST else self._integer(size) for size in sizes]
         self._call("SplitWithSizeView", x, self._call("MakeTuple", *lengths), dim)
-        node = self._graph.node[-1]
-        node.name = node.output[0] = original.output[0]
-        node.attribute.extend(original.attribute)
 
-    def _integer(self, value: int) -> str:
+    def gather(self, *inputs: str, attributes: Mapping[str, Any]) -> None:
+        self._call("Gather", *inputs, self._integer(0))
+
+    def clip(self, x: str, limit: str, attributes: Mapping[str, Any]) -> None:
+        axes = self._call("MakeTuple", *map(self._integer, np.ravel(attributes["axis"]).tolist()))
+        keep, skip = self._integer(1, Kind.BOOL), self._integer(0, Kind.BOOL)
+        squares = self._call("ReduceSum", self._call("Square", x), axes, keep, skip)
+        length = self._call("Maximum", self._call("Sqrt", squares), limit)
+        self._call("Div", self._call("Mul", x, limit), length)
+
+    def _integer(self, value: int, kind: int = Kind.INT64) -> str:
         name = next(self._names)
         node = self._graph.node.add(name=name, output=[name], op_type="Constant")
-        node.attribute.add(name="value", type=Kind.INT64, i=value)
+        node.attribute.add(name="value", type=kind, i=value)
         return name
 
     def _call(self, op_type: str, *inputs: str) -> str:
@@ -104,3 +122,10 @@ class _Writer:
             name=name, output=[name], input=inputs, op_type=f"{REFERENCE}{name}:op"
         )
         return name
+
+
+_STAND_INS: dict[str, Callable[..., None]] = {
+    "SplitV": _Writer.split,
+    "SparseGatherV2": _Writer.gather,
+    "ClipByNorm": _Writer.clip,
+}

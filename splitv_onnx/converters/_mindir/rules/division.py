@@ -67,6 +67,11 @@ def _wide_remainder(g: Builder, a: Tensor, b: Tensor) -> Tensor:
     return g.cast(_truncating_remainder(g, g.cast(a, DOUBLE), g.cast(b, DOUBLE)), a.dtype)
 
 
+def _divide_or_zero(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    is_zero = g.math("Equal", b, 0)
+    return where(g, is_zero, 0, g.op("Div", a, b if b.kind == "f" else where(g, is_zero, 1, b)))
+
+
 def _in_result_type(operation: _Operation, g: Builder, a: Number, b: Number) -> Tensor:
     return operation(g, g.cast(a, g.result_dtype), g.cast(b, g.result_dtype))
 
@@ -80,6 +85,7 @@ def _divide(g: Builder, a: Number, b: Number, rounding_mode: int | None) -> Tens
 for _names, _operation in {
     "FloorDiv FloorDivScalar InplaceFloorDivide InplaceFloorDivides": floor_divide,
     "FloorMod RemainderTensorTensor RemainderTensorScalar RemainderScalarTensor": remainder,
+    "DivNoNan": _divide_or_zero,
     "TruncateDiv": _truncating_divide,
     # MindSpore's three kernels for one function round in three ways.
     "FmodScalar FmodTensor": _truncating_remainder,

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+import onnx
 
 from splitv_onnx.converters._mindir.builder import LATER_OPSET, Builder
 from splitv_onnx.converters._mindir.rules import creation, indexing, layout, scalars
@@ -19,12 +23,14 @@ from splitv_onnx.converters._mindir.tensors import (
     known,
 )
 
+_EXTREMES_OPSET = 18
+
 
 def _positions(g: Builder, indices: Tensor) -> Tensor:
     return indices if indices.dtype == INT32 else g.cast(indices, INT64)
 
 
-@rule("Gather")
+@rule("Gather SparseGatherV2", ignoring="bprop_return_sparse")
 def _gather(g: Builder, x: Tensor, indices: Tensor, axis: Index, batch_dims: int = 0) -> Tensor:
     along, shared = known(axis, "an axis") % x.rank, batch_dims + indices.rank * (batch_dims < 0)
     if not shared:
@@ -97,9 +103,11 @@ def _masked(g: Builder, x: Tensor, mask: Tensor) -> Tensor:
     return g.op("GatherND", x, _nonzero(g, layout.broadcast(g, mask, g.lengths(x))))
 
 
-def _adding(g: Builder) -> dict[str, Any]:
+def _reducing(g: Builder, how: str = "add") -> dict[str, Any]:
     g.opset = LATER_OPSET
-    return {"reduction": "add"}
+    if how != "add":
+        g.final_opset = _EXTREMES_OPSET
+    return {"reduction": how}
 
 
 @rule("TensorScatterElements")
@@ -110,13 +118,13 @@ def _scatter_elements(
     # MindSpore takes more updates than indices, and ONNX does not.
     if updates.shape != indices.shape:
         updates = indexing.cut_out(g, updates, dict(enumerate(map(slice, g.lengths(indices)))))
-    attributes = _adding(g) if adds else {}
+    attributes = _reducing(g) if adds else {}
     return g.op("ScatterElements", x, _positions(g, indices), updates, axis=axis, **attributes)
 
 
 @rule("TensorScatterAdd")
 def _scatter_adding(g: Builder, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    return g.op("ScatterND", x, g.cast(indices, INT64), updates, **_adding(g))
+    return g.op("ScatterND", x, g.cast(indices, INT64), updates, **_reducing(g))
 
 
 @rule("ScatterNd")
@@ -126,15 +134,43 @@ def _scatter_into_zeros(
     return _scatter_adding(g, creation.fill(g, shape, 0), indices, updates)
 
 
-@rule("UnsortedSegmentSum")
-def _segment_sums(g: Builder, x: Tensor, ids: Tensor, num_segments: Index) -> Tensor:
+def _per_segment(how: str, g: Builder, x: Tensor, ids: Tensor, num_segments: Index) -> Tensor:
     """A negative id names no segment. Here it names a spare one, which is cut off."""
     (count,) = g.items(num_segments)
     shape = (scalars.add(g, count, 1), *g.lengths(x)[ids.rank :])
-    rows = layout.unsqueeze(g, g.math("Max", ids, -1), -1)
-    return indexing.cut_out(g, _scatter_into_zeros(g, rows, x, shape), {0: slice(-1)})
+    rows = layout.unsqueeze(g, g.cast(g.math("Max", ids, -1), INT64), -1)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(x.dtype)
+    limits: Any = np.finfo(dtype) if x.kind == "f" else np.iinfo(dtype)
+    empty = creation.fill(g, shape, {"add": 0, "max": limits.min, "min": limits.max}[how])
+    segments = g.op("ScatterND", empty, rows, x, **_reducing(g, how))
+    return indexing.cut_out(g, segments, {0: slice(-1)})
 
 
+@rule("MaxUnpool2D MaxUnpool3D", format=["NCHW", "NCDHW"])
+def _unpool(
+    g: Builder,
+    x: Tensor,
+    places: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    pads: Sequence[int],
+    output_shape: Sequence[int] = (),
+) -> Tensor:
+    """Each channel's places count from its own start."""
+    lengths = g.lengths(x)
+    sides = output_shape[2:] or [
+        scalars.add(g, scalars.multiply(g, length, stride), size - stride - 2 * pad)
+        for length, size, stride, pad in [*zip(lengths, ksize, strides, pads, strict=True)][2:]
+    ]
+    zeros = creation.fill(g, (*lengths[:2], scalars.product(g, sides)), 0)
+    flat = layout.flatten(g, _positions(g, places), 2), layout.flatten(g, x, 2)
+    return layout.reshape(g, g.op("ScatterElements", zeros, *flat, axis=2), (*lengths[:2], *sides))
+
+
+rule("UnsortedSegmentSum")(functools.partial(_per_segment, "add"))
+rule("UnsortedSegmentMax")(functools.partial(_per_segment, "max"))
+rule("UnsortedSegmentMin")(functools.partial(_per_segment, "min"))
 rule("IndexSelect")(lambda g, x, axis, indices: _gather(g, x, indices, axis))
 rule("GatherNd")(lambda g, x, indices: g.op("GatherND", x, g.cast(indices, INT64)))
 rule("GatherD")(

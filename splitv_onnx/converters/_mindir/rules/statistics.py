@@ -13,6 +13,7 @@ from splitv_onnx.converters._mindir.tensors import (
     BOOL,
     DOUBLE,
     FLOAT,
+    Number,
     Tensor,
 )
 
@@ -62,6 +63,18 @@ def _norm_at_least(
     g: Builder, x: Tensor, p: float, axis: Axes, keep_dims: bool, epsilon: float
 ) -> Tensor:
     return g.math("Max", _norm(g, x, p, axis, keep_dims), epsilon)
+
+
+@rule("ClipByNorm")
+def _at_most_as_long(g: Builder, x: Tensor, limit: Number, *, axis: Axes) -> Tensor:
+    if len(axes_of(g, x, axis)) < x.rank:
+        g.caution(
+            "clips each row by its own norm, as MindSpore documents. On a CPU, MindSpore 2.10 "
+            "itself gives other values"
+        )
+    x = widened(g, x)
+    length = reduce("ReduceL2", g, x, axis, keep_dims=True)
+    return g.op("Div", g.math("Mul", x, limit), g.math("Max", length, limit))
 
 
 @rule("L2Normalize")
