@@ -44,7 +44,8 @@ def main() -> int:
             try:
                 build(model)
             except ModuleNotFoundError as error:
-                cure = f"pip install -r {CACHE.with_name('requirements.txt')}"
+                whole, parts = (CACHE.with_name(f"requirements{x}.txt") for x in ("", "-no-deps"))
+                cure = f"pip install -r {whole} && pip install --no-deps -r {parts}"
                 parser.exit(1, f"{model.name} lacks a package ({error}): {cure}\n")
         print(model.path)
     return 0

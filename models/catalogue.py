@@ -81,6 +81,13 @@ def _fed(builder: str, name: str, feed: Any, vocabularies: Any = SMALL, **option
     return Model(name, _batches(feed, vocabularies), builder, options)
 
 
+def _lanes(name: str, feed: Any, large: int = 1024, builder: str = "build") -> Model:
+    feed = partial(fields.normal, feed) if isinstance(feed, dict) else feed
+    batches = (1, 64 if large > 64 else 8, large)
+    cases = {f"batch {batch}": partial(feed, batch) for batch in batches}
+    return Model(name, cases, f"lanes:{builder}", {"net": name.partition("_")[0], "feed": feed})
+
+
 _rechub, _bags = partial(_fed, "rechub:build"), partial(_fed, "bags:build")
 _PACKED = _batches(fields.packed, SMALL)
 _KERAS = _batches(fields.packed, KERAS_VOCABULARIES, dense=sum(KERAS_GROUPS))
@@ -124,6 +131,24 @@ GROUPS = {
         _bags("bags_fixed", fields.fixed_bags, mode="mean"),
         _bags("bags_jagged", fields.jagged_bags, mode="mean"),
         Model("bands_dynamo", _batches(fields.spectrum), "bands:build", {"dynamo": True}),
+    ),
+    # Parallel branches of other kinds, from other people's packages. `_dy` is the dynamo exporter.
+    "lanes": (
+        _lanes("bags_padding_dy", fields.padded_bags, 64, "build_dynamo"),
+        _lanes("bsr_bandsplit", {"x": (fields.FRAMES, sum(fields.ROFORMER_BANDS))}, 32),
+        _lanes("dssm", fields.two_towers),
+        _lanes("heads_dy", {"x": (16, 96)}, 256, "build_dynamo"),
+        _lanes("heads_dy_ort", {"x": (16, 96)}, 256, "build_saved_by_runtime"),
+        _lanes("nam", {"x": (30,)}),
+        _lanes("nam_int8", {"x": (30,)}, builder="build_quantized"),
+        _lanes("sb3_multidiscrete", fields.observations),
+        _lanes("tft_vsn", {"x": (24, 20), "context": (16,)}, 256),
+        _lanes("timm_mixconv", {"x": (40, 14, 14)}, 32),
+        _lanes(
+            "widedeep_tabmlp_dy",
+            partial(fields.packed, fields.CATEGORIES, dense=12),
+            builder="build_dynamo",
+        ),
     ),
     # Images, text and speech, where splits are a small part of the time.
     "general": (

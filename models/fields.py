@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,11 @@ BAG_LENGTH = 3
 HISTORY = 20
 FRAMES = 4
 BAND_WIDTHS = (4,) * 16 + (8,) * 12 + (16,) * 12 + (32,) * 8 + (33,)
+ROFORMER_BANDS = (4,) * 24 + (8,) * 12 + (24,) * 8 + (48,) * 8 + (96,) * 8 + (256, 258)
+CATEGORIES = (3, 7, 16, 42, 100, 5, 250, 12, 2, 31) * 2
+OBSERVATIONS = (5, 9, 4, 12, 7, 3) * 2
+TOWER_FIELDS = [f"{tower}{k}" for tower in "ui" for k in range(6)]
+HISTORIES = [f"h{k}" for k in range(10)]
 
 
 def small_vocabularies(count: int) -> tuple[int, ...]:
@@ -83,3 +88,27 @@ def jagged_bags(vocabularies: Sequence[int], batch: int) -> Feeds:
 def spectrum(batch: int) -> Feeds:
     shape = (batch, FRAMES, sum(BAND_WIDTHS))
     return {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+
+def normal(shapes: Mapping[str, Sequence[int]], batch: int) -> Feeds:
+    rng = np.random.default_rng(0)
+    return {name: rng.standard_normal((batch, *shapes[name]), np.float32) for name in shapes}
+
+
+def observations(batch: int) -> Feeds:
+    return {"obs": _ids(OBSERVATIONS, batch).T.copy()}
+
+
+def _padded(count: int, rows: int, batch: int, length: int) -> npt.NDArray[np.int64]:
+    """Give [count, batch, length] ids. Each list has at least one, and then zeros."""
+    used = np.random.default_rng(2).integers(1, length + 1, (count, batch, 1))
+    return (1 + _ids([rows - 1] * count, batch, length)) * (np.arange(length) < used)
+
+
+def padded_bags(batch: int) -> Feeds:
+    return {"ids": _padded(12, 500, batch, 10).swapaxes(0, 1).copy()}
+
+
+def two_towers(batch: int) -> Feeds:
+    ids = *_ids([200] * len(TOWER_FIELDS), batch), *_padded(len(HISTORIES), 500, batch, HISTORY)
+    return dict(zip(TOWER_FIELDS + HISTORIES, ids, strict=True))

@@ -100,7 +100,7 @@ def test_built_models_take_their_feeds_and_tell_rows_apart(name):
         pytest.skip(f"{name} is not built")
     session = ort.InferenceSession(MODELS[name].path)
     for batch in (1, 64):
-        (scores,) = session.run(None, MODELS[name].feeds(f"batch {batch}"))
+        scores, *_ = session.run(None, MODELS[name].feeds(f"batch {batch}"))
         assert len(scores) == batch
     assert scores.std(axis=0).mean() > 1e-3
 
@@ -115,3 +115,13 @@ def test_deepctr_is_imported_without_its_version_check(tmp_path):
     )
     result = python("-c", code)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_part_is_imported_without_the_packages_above_it(tmp_path):
+    (tmp_path / "big" / "nets").mkdir(parents=True)
+    for folder in ("big", "big/nets"):
+        (tmp_path / folder / "__init__.py").write_text("raise SystemExit('a logger was loaded')")
+    (tmp_path / "big/nets/small.py").write_text("from absent import extra\nWIDTH = 4")
+    code = f"import sys; sys.path[:0] = [{str(tmp_path)!r}]; import models.offline as m; "
+    result = python("-c", code + "print(m.part('big.nets.small', ['absent']).WIDTH)")
+    assert (result.stdout, result.stderr) == ("4\n", "")
