@@ -83,6 +83,15 @@ def test_tensors_that_threads_share(node, isa, rows, sizes):
     assert_same_bits(node("uint8", 1, len(sizes), threads=3)(x, sizes), cut(x, sizes, 1))
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("rows", "sizes"), [(1, [400_000, 300_001]), (6, [3, 0, 100_000])])
+def test_long_runs_before_and_after_a_node_learns_of_its_threads(node, threads, rows, sizes):
+    split = node("uint8", 1, len(sizes), threads=threads)
+    for seed in range(35):
+        x = noise((rows, sum(sizes)), "uint8", seed)
+        assert_same_bits(split(x, sizes), cut(x, sizes, 1))
+
+
 def before_a_faulting_page(size):
     pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), np.uint8)

@@ -32,17 +32,29 @@ Engine Engine::Tuned(const Kernels& kernels) {
   return {&kernels, {kTaskBytes, cache / 2}};
 }
 
-void Engine::Run(const Split& split, const simd::ParallelFor& parallel_for) const {
+void Engine::Run(const Split& split, const simd::ParallelFor& parallel_for,
+                 Solitude* solitude) const {
   const bool one_task = split.rows * split.row_bytes / 2 < limits.task_bytes;
   if (one_task && (split.rows <= kFewRows || split.rows * split.pieces.size() <= kFewRuns)) {
     CopyUnplanned(split);
     return;
   }
+  const Tiling tiling = ChooseTiling(split, limits, kernels->stream != nullptr);
+  // The C library picks its method by a run's length, so a run cut into tasks can lose to a whole
+  // one. A lone thread therefore makes the very calls that the built-in Split makes.
+  const bool plain = solitude != nullptr && tiling.traversal != Traversal::kTilesStreamed &&
+                     split.row_bytes >= split.pieces.size() * kMemcpyRun;
+  if (plain && solitude->Expected()) {
+    CopyUnplanned(split);
+    return;
+  }
   const Plan plan(split, *kernels);
-  Job job{split, *kernels, plan.steps(), ChooseTiling(split, limits, kernels->stream != nullptr)};
+  Job job{split, *kernels, plan.steps(), tiling};
   const std::size_t tasks = CountTasks(job);
   if (tasks == 1) {
     RunTask(job, 0);
+  } else if (plain) {
+    solitude->Offer(parallel_for, tasks, [&](std::size_t task) { RunTask(job, task); });
   } else {
     parallel_for([](void* state, std::size_t task) { RunTask(*static_cast<Job*>(state), task); },
                  tasks, &job);

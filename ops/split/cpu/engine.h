@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/tasks.h"
+#include "split/cpu/solitude.h"
 #include "split/cpu/step.h"
 #include "split/cpu/tiling.h"
 #include "split/layout.h"
@@ -14,7 +15,9 @@ struct Engine {
 
   static Engine Tuned(const Kernels& kernels);
 
-  void Run(const Split& split, const simd::ParallelFor& parallel_for) const;
+  // `solitude` is what a node has learnt in its earlier runs.
+  void Run(const Split& split, const simd::ParallelFor& parallel_for,
+           Solitude* solitude = nullptr) const;
 };
 
 }  // namespace splitv::cpu

@@ -1,5 +1,7 @@
 #include "split/cpu/op.h"
 
+#include <memory>
+
 #include "split/cpu/engine.h"
 #include "split/cpu/isa.h"
 #include "split/op.h"
@@ -8,8 +10,10 @@ namespace splitv::cpu {
 namespace {
 
 Copy MakeCopy() {
-  return [engine = Engine::Tuned(KernelsFor(simd::ChooseIsa()))](
-             const ort::Call& call, const Split& split) { engine.Run(split, call.Threads()); };
+  return [engine = Engine::Tuned(KernelsFor(simd::ChooseIsa())),
+          solitude = std::make_shared<Solitude>()](const ort::Call& call, const Split& split) {
+    engine.Run(split, call.Threads(), solitude.get());
+  };
 }
 
 }  // namespace
