@@ -77,7 +77,7 @@ def _policy() -> nn.Module:
 
 def _variable_selection() -> nn.Module:
     def call(net: nn.Module, x: Tensor, context: Tensor) -> Tensor:
-        variables = {name: x[..., k : k + 1] for k, name in enumerate(names)}
+        variables = {name: x[..., k].unsqueeze(-1) for k, name in enumerate(names)}
         return net(variables, context[:, None].expand(-1, x.shape[1], -1))[0]
 
     names = [f"v{k}" for k in range(20)]
@@ -125,7 +125,11 @@ _OUTPUTS = {"nam": 2, "sb3": 3}
 
 def build(path: Path, net: str, feed: Feed, dynamo: bool = False) -> None:
     feeds, outputs = feed(8), [f"y{k}" for k in range(_OUTPUTS.get(net, 1))]
-    export(seeded(NETS[net], feeds), feeds, path, outputs, {0: "batch"}, dynamo=dynamo)
+    made = seeded(NETS[net], feeds)
+    for weight in made.parameters():  # Untrained gains and biases are equal, and would be merged.
+        if weight.min() == weight.max():
+            weight.data += torch.randn_like(weight) / 10
+    export(made, feeds, path, outputs, {0: "batch"}, dynamo=dynamo)
 
 
 build_dynamo = partial(build, dynamo=True)
