@@ -1,5 +1,7 @@
 """The steps across each version that changed an op's form or meaning, one module a family.
 
+A step changes its node in place, or writes new nodes at opset 17, which then move like any other.
+An attribute at its default needs no step, nor does a change of types alone.
 A step down from an op's first version writes it in older ops.
 """
 
