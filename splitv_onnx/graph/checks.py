@@ -13,6 +13,7 @@ from splitv_onnx.graph.elements import Length
 from splitv_onnx.graph.folding import Folder
 from splitv_onnx.graph.guards import Condition, Equal
 from splitv_onnx.graph.integers import constant_integers, dims_in
+from splitv_onnx.graph.ml import EXTRACTOR, is_ml_op
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.spec import Dim, Shape
@@ -21,8 +22,10 @@ Operands = Sequence[ir.Value]
 
 
 def conditions_of(node: ir.Node) -> list[Condition] | None:
-    """Give what must hold for a standard node to run, or None if that cannot be put so."""
+    """Give what must hold for a node to run, or None if that cannot be put so."""
     operands = list(filter(None, node.inputs))
+    if is_ml_op(node, EXTRACTOR):
+        return [] if _extract(operands) else None
     if node.domain or any(attribute.is_ref() for attribute in node.attributes.values()):
         return None
     if is_op(node, "Concat"):
@@ -111,6 +114,13 @@ def _gather(node: ir.Node, operands: Operands) -> bool:
     return (
         isinstance(length, int) and ids is not None and all(-length <= k < length for k in ids.flat)
     )
+
+
+def _extract(operands: Operands) -> bool:
+    length, ids = facts.dim_of(operands[0], -1), constant_integers(operands[-1])
+    if not isinstance(length, int) or ids is None or not ids.size:
+        return False
+    return all(0 <= k < length for k in ids.flat)
 
 
 def _slice(node: ir.Node, operands: Operands) -> bool:

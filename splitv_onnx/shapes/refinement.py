@@ -13,9 +13,10 @@ from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.elements import Length, as_dim, of_dim
 from splitv_onnx.graph.facts import TensorType
 from splitv_onnx.graph.folding import Folded, Folder
+from splitv_onnx.graph.ml import ML_DOMAIN
 from splitv_onnx.graph.walking import Scope, standard_opset, subgraphs
 from splitv_onnx.limits import MAX_NESTING
-from splitv_onnx.shapes import bodies, contrib, sequences
+from splitv_onnx.shapes import bodies, contrib, ml, sequences
 from splitv_onnx.shapes.operands import NOTHING, Operands, Unproven, rank_only
 from splitv_onnx.shapes.rules import RULES, result_dtype
 from splitv_onnx.shapes.standard import infer_standard
@@ -160,6 +161,8 @@ class Inference:
             return self._call(o, function, frame)
         if node.domain == contrib.DOMAIN:
             return contrib.infer_contrib(o)
+        if node.domain == ML_DOMAIN and (types := ml.infer_ml(o)):
+            return types
         return infer_standard(o, node.op_type, node.domain)
 
     def _infer_bodies_alone(self, node: ir.Node, frame: Frame) -> None:

@@ -1,4 +1,4 @@
-"""Rows of Slices or Gathers on one axis of a tensor, which amount to a split."""
+"""Rows of Slices, Gathers or ArrayFeatureExtractors on one axis of a tensor, which amount to a split."""
 
 import dataclasses
 import itertools
@@ -29,8 +29,7 @@ def rows_in(scope: Scope) -> Iterator[Row]:
     listed = {node for row in ours for node in row.nodes}
     by_axis: defaultdict[tuple[ir.Value, int], list[Window]] = defaultdict(list)
     for node in scope.graph:
-        is_candidate = node not in listed and is_op(node, "Slice", "Gather") and node.inputs
-        data = node.inputs[0] if is_candidate else None
+        data = node.inputs[0] if node not in listed and node.inputs else None
         # Taking a shape apart moves no data.
         if data and not is_op(data.producer(), "Shape") and (window := window_of(node)):
             by_axis[data, window.axis].append(window)

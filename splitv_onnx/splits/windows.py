@@ -1,4 +1,4 @@
-"""Slices and constant Gathers, read as the stretch of one axis that they take."""
+"""Slices, constant Gathers and ArrayFeatureExtractors, read as the stretch of one axis that they take."""
 
 import dataclasses
 
@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.integers import Elements, Length, constant_integers, evaluate
+from splitv_onnx.graph.ml import EXTRACTOR, is_ml_op
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.limits import MAX_OUTPUTS
 
@@ -34,10 +35,21 @@ def length_of(data: ir.Value, axis: int) -> int:
 
 def window_of(node: ir.Node) -> Window | None:
     """Read a node that takes a contiguous, non-empty part of just one axis."""
-    data = node.inputs[0] if is_op(node, "Slice", "Gather") and node.inputs else None
+    is_cut = is_op(node, "Slice", "Gather") or is_ml_op(node, EXTRACTOR)
+    data = node.inputs[0] if is_cut and node.inputs else None
     if data is None or any(attribute.is_ref() for attribute in node.attributes.values()):
         return None
+    if node.op_type == EXTRACTOR:
+        return _extracted(node, data)
     return _gathered(node, data) if node.op_type == "Gather" else _sliced(node, data)
+
+
+def _extracted(node: ir.Node, data: ir.Value) -> Window | None:
+    """It keeps the last axis even for a scalar, refuses negatives, and makes a vector a matrix."""
+    indices, axis = constant_integers(node.inputs[-1]), (facts.rank_of(data) or 0) - 1
+    if indices is None or axis < 1 or not indices.size or indices.flat[0] < 0:
+        return None
+    return _run(node, data, axis, list(indices.flat))
 
 
 def _gathered(node: ir.Node, data: ir.Value) -> Window | None:
@@ -47,10 +59,16 @@ def _gathered(node: ir.Node, data: ir.Value) -> Window | None:
     axis = facts.front_axis(data, node.attributes.get_int("axis", 0))
     length = length_of(data, axis)
     places = [index + length if index < 0 else index for index in indices.flat]
+    return _run(node, data, axis, places, drops_axis=indices.ndim == 0)
+
+
+def _run(
+    node: ir.Node, data: ir.Value, axis: int, places: list[int], drops_axis: bool = False
+) -> Window | None:
     start, end = places[0], places[0] + len(places)
-    if places != list(range(start, end)) or not 0 <= start < end <= length:
+    if places != list(range(start, end)) or not 0 <= start < end <= length_of(data, axis):
         return None
-    return Window(node, data, axis, start, end, drops_axis=indices.ndim == 0)
+    return Window(node, data, axis, start, end, drops_axis)
 
 
 def _slice_argument(node: ir.Node, name: str, position: int, default: Elements) -> Elements | None:

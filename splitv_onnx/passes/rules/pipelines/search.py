@@ -1,0 +1,171 @@
+"""Finding where a graph's columns end, and choosing how to write each such place."""
+
+import graphlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from splitv_onnx.domain import bodies
+from splitv_onnx.graph import facts
+from splitv_onnx.graph.builder import INTEGER_CONSTANTS_OPSET
+from splitv_onnx.graph.internals import readers
+from splitv_onnx.graph.ml import ML_DOMAIN
+from splitv_onnx.graph.walking import all_nodes, is_op, standard_opset
+from splitv_onnx.passes.patterns.weights import Array
+from splitv_onnx.passes.rewrite.context import Context
+from splitv_onnx.passes.rewrite.refusals import keep_checks
+from splitv_onnx.passes.rewrite.rule import Decline, Finding, Plan
+from splitv_onnx.passes.rules.pipelines import costs
+from splitv_onnx.passes.rules.pipelines.columns import TEXT, Finite
+from splitv_onnx.passes.rules.pipelines.drafts import Draft, End, drafts_of, node_cost
+from splitv_onnx.passes.rules.pipelines.layers import read_layer
+from splitv_onnx.passes.rules.pipelines.reading import READERS, read
+from splitv_onnx.passes.rules.pipelines.reading.state import Reading, Unread
+from splitv_onnx.passes.rules.pipelines.rewriting import MADE_HERE, Rewrite, why_not_writable
+from splitv_onnx.targets.emitting import Target
+
+PIPELINE_OPS = frozenset(op_type for domain, op_type in READERS if domain == ML_DOMAIN)
+_BATCHES = (1, 64, 1024)
+_NOISE = 0.02
+"""The share of its time that a model may lose at one batch size, for a gain at another."""
+_LEAST_GAIN = 0.05
+"""Of the time of the nodes that go."""
+_WORTH_A_REASON = 6
+"""Fewer nodes are no lanes."""
+
+
+def _is_pipeline_op(node: ir.Node) -> bool:
+    return node.domain == ML_DOMAIN and node.op_type in PIPELINE_OPS
+
+
+def search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
+    if not changed or ML_DOMAIN not in context.model.opset_imports:
+        return
+    scope = context.scope(changed[0])
+    nodes = list(filter(context.is_live, scope.graph))
+    first = next(filter(_is_pipeline_op, nodes), None)
+    if first is None:
+        return
+    reason = why_not_writable(
+        context.model, list(filter(context.is_live, all_nodes(context.model)))
+    )
+    if scope.in_function:
+        reason = "its columns are in a local function"
+    elif (standard_opset(scope.opsets) or 0) < INTEGER_CONSTANTS_OPSET:
+        reason = f"the opset is below {INTEGER_CONSTANTS_OPSET}; pass --opset"
+    if reason:
+        yield from [(first, Decline(reason))] * (len(nodes) >= _WORTH_A_REASON)
+        return
+    earlier = {node: [n for n in node.predecessors() if n.graph is scope.graph] for node in nodes}
+    yield from Survey(list(graphlib.TopologicalSorter(earlier).static_order()), context).findings()
+
+
+class Survey:
+    def __init__(self, nodes: list[ir.Node], context: Context) -> None:
+        self._nodes, self._context = nodes, context
+        self.reading = read(nodes, context)
+        self._layers = {
+            node: layer
+            for node in nodes
+            if node not in self.reading.records and node.inputs
+            if node.inputs[0] in self.reading.grids and (layer := read_layer(node))
+        }
+        if cuts := set(filter(self._is_worth_sharing, self.reading.grids)):
+            self.reading = read(nodes, context, cuts)
+        self._whole = _cost_of_a_run(context.model, self.reading, [*self._layers])
+        self._lost = np.zeros(2)
+
+    def _is_needed(self, value: ir.Value) -> bool:
+        """Tell whether anything but the nodes that were read, and layers, needs the value."""
+        return value.is_graph_output() or any(
+            node not in self.reading.records and not self._is_read_by_layer(value, node)
+            for node in readers(value)
+            if not is_op(node, "Shape")
+        )
+
+    def _is_read_by_layer(self, value: ir.Value, node: ir.Node) -> bool:
+        return node in self._layers and value not in node.inputs[1:]
+
+    def _is_worth_sharing(self, value: ir.Value) -> bool:
+        if not self._is_needed(value) or not any(n in self.reading.records for n in readers(value)):
+            return False
+        return not any(isinstance(c, Finite) and c.hot for c in self.reading.grids[value].flat)
+
+    def ends(self) -> Iterator[End]:
+        """Yield the last ones first, since they may take the earlier ones with them."""
+        grids = self.reading.grids
+        for node in filter(self._context.is_live, reversed(self._nodes)):
+            value = node.inputs[0] if node in self._layers else node.outputs[0]
+            if value is None or value not in grids or grids[value].flat[0].dtype == TEXT:
+                continue
+            if node in self._layers:
+                if not self.reading.is_source(value):
+                    yield End(value, node, self._layers[node])
+            elif len(node.outputs) == 1 and self._is_wanted(value):
+                yield End(value, node)
+
+    def _is_wanted(self, value: ir.Value) -> bool:
+        by_layers = sum(node in self._layers for node in readers(value))
+        return self._is_needed(value) or by_layers > 1
+
+    def findings(self) -> Iterator[Finding]:
+        for end in self.ends():
+            try:
+                found: Plan | Decline | None = self._plan(end)
+            except Unread as reason:
+                found = Decline(f"its result {reason}")
+            except Decline as reason:
+                found = reason
+            if isinstance(found, Plan) or (found and MADE_HERE not in end.node.meta):
+                yield end.node, found
+        for node, why in self.reading.unread.items():
+            if _is_pipeline_op(node) and self._context.is_live(node) and MADE_HERE not in node.meta:
+                yield node, Decline(f"the {node.op_type} {why}")
+
+    def _plan(self, end: End) -> Plan | None:
+        context = self._context
+        has_kernels = (
+            context.target is Target.CUSTOM and context.opset(end.node) >= bodies.OLDEST_OPSET
+        )
+        rows = (context.typical_shape(end.value) or (None,))[0]
+        batches = np.array([(1, each) for each in ([rows] if isinstance(rows, int) else _BATCHES)])
+        whole, paying, nodes = batches @ self._whole, list[tuple[float, Array, Draft]](), 0
+        for draft in drafts_of(end, self.reading, has_kernels):
+            if not nodes and not any(map(_is_pipeline_op, draft.region.records)) and not draft.keys:
+                return None  # `batch` knows such lanes better.
+            nodes = max(nodes, len(draft.region.records))
+            old, new = draft.old_cost(), draft.new_cost()
+            gain, share = batches @ (old - new), float((batches @ (old - new) / whole).sum())
+            is_harmless = (batches @ self._lost - gain <= _NOISE * whole).all()
+            if share > 0 and is_harmless and (gain > _LEAST_GAIN * (batches @ old)).any():
+                paying.append((float(np.prod(np.maximum(whole - gain, 1))), new - old, draft))
+        if not paying:
+            if reason := self._why_not(end, nodes):
+                raise Decline(reason)
+            return None
+        _, change, best = min(paying, key=lambda each: each[0])
+        excused = {*best.region.records, *filter(self._gives_a_constant, best.region.helpers)}
+        keep_checks(context, [end.node], [*best.program.given, *end.also_read], excused)
+        self._lost += change
+        return Rewrite(best)
+
+    def _gives_a_constant(self, node: ir.Node) -> bool:
+        return node.outputs[0] in self.reading.constants
+
+    def _why_not(self, end: End, nodes: int) -> str | None:
+        columns = self.reading.grids[end.value].flat
+        if not end.layer and any(isinstance(column, Finite) and column.hot for column in columns):
+            return "no linear layer reads its one-hot matrix, and the encoders build that fastest"
+        if nodes >= _WORTH_A_REASON:
+            return "no other form of its columns is predicted to be faster at these batch sizes"
+        return None
+
+
+def _cost_of_a_run(model: ir.Model, reading: Reading, layers: list[ir.Node]) -> Array:
+    """Nodes that were not read count for nothing, which errs on the side of leaving things."""
+    inputs = [value for value in model.graph.inputs if not value.is_initializer()]
+    texts = (facts.shape_of(v) or () for v in inputs if facts.dtype_of(v) == ir.DataType.STRING)
+    words = sum(np.prod([dim for dim in shape[1:] if isinstance(dim, int)]) for shape in texts)
+    feeding = np.array([costs.A_CALL + costs.AN_INPUT * len(inputs), costs.A_WORD * words], float)
+    return sum(map(node_cost, [*reading.records, *layers]), feeding)

@@ -1,0 +1,58 @@
+"""Where the columns lie that a program has worked out, and bringing some side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from splitv_onnx.passes.patterns.weights import Array
+from splitv_onnx.passes.rules.pipelines.columns import (
+    Column,
+    Key,
+)
+from splitv_onnx.passes.rules.pipelines.writing.program import Program, Term
+
+
+class Style(NamedTuple):
+    is_for_few_rows: bool
+    """Whether to save nodes, or else the work for each row."""
+    has_kernels: bool
+
+
+class Place(NamedTuple):
+    term: Term
+    column: int
+
+
+class Matrices:
+    def __init__(self, style: Style, refused: Mapping[Key, Array]) -> None:
+        self.style, self.refused = style, refused
+        self.program = Program()
+        self.places: dict[Column, Place] = {}
+        self.keys: set[Key] = set()
+        """Those that have been looked up, and so refuse what they must."""
+
+    def note(self, columns: Iterable[Column], term: Term, start: int = 0) -> None:
+        self.places.update((column, Place(term, at)) for at, column in enumerate(columns, start))
+
+    def in_order(self, columns: Sequence[Column]) -> list[int]:
+        """Give the order of the columns in which they are cheapest to join."""
+        places = [self.places[column] for column in columns]
+        ranks = {term: rank for rank, term in enumerate(dict.fromkeys(p.term for p in places))}
+        return sorted(range(len(places)), key=lambda k: (ranks[places[k].term], places[k].column))
+
+    def joined(self, columns: Sequence[Column]) -> Term:
+        places = [self.places[column] for column in columns]
+        wanted: defaultdict[Term, dict[int, None]] = defaultdict(dict)
+        for term, at in places:
+            wanted[term][at] = None
+        # Picking from each part first is enough if none has to move past another.
+        is_in_order = places == [(term, at) for term, picks in wanted.items() for at in picks]
+        needs_picking = [t for t, picks in wanted.items() if list(picks) != list(range(t.width))]
+        is_enough = is_in_order and len(needs_picking) == 1
+        parts, positions = [], dict[tuple[Term, int], int]()
+        for term, picks in wanted.items():
+            is_picked = len(wanted) > 1 and (is_enough or 2 * len(picks) < term.width)
+            kept = list(picks if is_picked else range(term.width))
+            positions.update(((term, at), k) for k, at in enumerate(kept, len(positions)))
+            parts.append(self.program.select(term, kept))
+        return self.program.select(self.program.concat(parts), [positions[p] for p in places])
