@@ -72,7 +72,7 @@ def test_the_rules_for_ranking_fire_on_their_graphs(monkeypatch):
 
 
 def test_every_rule_fires_on_the_graphs_above():
-    waiting = set(sv.passes.RULE_NAMES) - {"group-matmuls", *RANKING}  # They have their own.
+    waiting = set(sv.passes.RULE_NAMES) - {"columns", "group-matmuls", *RANKING}  # Drawn elsewhere.
     cases = [(RandomLayers, seed) for seed in range(FEWEST // 5)]
     for grow, seed in [*cases, *((RandomGraph, seed) for seed in range(FEWEST))]:
         grown = grow(seed)
