@@ -24,6 +24,7 @@ def every_draft(source, target="standard"):
     """Yield the model with each draft for the largest of its ends, whether or not it pays."""
     for index in itertools.count():
         model = files.load(source)
+        model.opset_imports.setdefault("ai.onnx.ml", 2)
         infer(model)
         with Editor(model) as editor:
             survey = Survey(list(model.graph), Context(editor, None, ()))
