@@ -38,14 +38,16 @@ _TAKES_A_MAXIMUM = (
 _SHAPE = "/joined-shape"
 
 
-def is_accident(refusal: ModelError, feeds: Feeds, answer: dict[str, Any]) -> bool:
-    """Tell whether the source failed only through its runtime, or through an empty batch."""
+def accident(refusal: ModelError, feeds: Feeds, answer: dict[str, Any]) -> str | None:
+    """Describe the request, if the source failed only through its runtime or an empty batch."""
     words = str(refusal.__cause__)
     if any(0 in shape_of(fed) for fed in feeds.values()) and _BAD_INDEX not in words:
         is_empty = (not any(a.size for a in arrays_in(output)) for output in answer.values())
         if _AMBIGUOUS_REST in words or any(is_empty):
-            return True
-    return any(accident in words for accident in _ACCIDENTS)
+            return "an empty batch, on which the source fails"
+    if any(known in words for known in _ACCIDENTS):
+        return "where the source fails through a limit of onnxruntime"
+    return None
 
 
 def is_too_short(refusal: ModelError, feeds: Feeds, sound: Feeds) -> bool:

@@ -27,12 +27,15 @@ _RESULTS_LEEWAY = 3
 """Times the memory and the time that the source may take for an odd request."""
 _MOST_REWRITTEN_NODES = 20_000
 """onnxruntime's rewrites take minutes on graphs far larger."""
+_CLAMPS = "the target portable clamps a dimension that is too short"
+_UNCHECKED = "onnxruntime's Concat does not check an empty input"
 
 
 @dataclasses.dataclass(frozen=True)
 class _Objection:
     words: str
-    is_excused: bool
+    excuse: str | None = None
+    """Why the difference is allowed, if it is."""
 
 
 class Expectation:
@@ -82,9 +85,9 @@ class Expectation:
         for request, expected in self._odd:
             actual = session.attempt(request.feeds, _RESULTS_LEEWAY)
             objection = self._objection(request.feeds, expected, actual, way, is_odd=True)
-            if objection and not objection.is_excused:
+            if objection and not objection.excuse:
                 raise VerificationError(f"with {request.what}, {objection.words}")
-            self.findings.note_odd(request, expected, is_excused=bool(objection))
+            self.findings.note_odd(request, expected, objection.excuse if objection else None)
         session.close()
         self._check_with_rewrites(way, with_library)
 
@@ -108,7 +111,9 @@ class Expectation:
         for branches in [theirs] if is_alike else [theirs, ours]:
             known = [base.feeds, *(trial.feeds for trial in trials if trial is not base)]
             branches.explore(known, self._free.maker.effort, self._adopt)
-            unentered |= branches.unentered()
+            whose = " in the result" * (branches is ours)
+            left = branches.unentered()
+            unentered |= {name + whose: left[name] for name in left if name not in unentered}
         return unentered
 
     def _adopt(self, feeds: Feeds) -> bool:
@@ -132,10 +137,10 @@ class Expectation:
             actual = session.attempt(trial.feeds, leeway=None)
             if objection := self._objection(trial.feeds, trial.outputs, actual, way, is_odd=False):
                 objections.append(objection)
-                self.findings.note_excused(trial)
                 # With every trial excused, nothing would have been compared.
-                if not objection.is_excused or len(objections) == len(self._cases.trials):
+                if not objection.excuse or len(objections) == len(self._cases.trials):
                     raise VerificationError(objection.words)
+                self.findings.note_excused(trial, objection.excuse)
 
     def _objection(
         self, feeds: Feeds, expected: Outcome, actual: Outcome, way: str, is_odd: bool
@@ -154,32 +159,35 @@ class Expectation:
     ) -> _Objection | None:
         if isinstance(expected, ModelError):
             words = f"the source fails cleanly, but on {way} the result does not: {actual}"
-            return _Objection(words, False) if is_crash(actual) else None
-        is_excused = not is_crash(actual) and bool(
-            Axes(self.source.model, feeds).name_with_two_lengths
-            or self._for_source.clamps(feeds)
-            or self._for_source.skips_a_check(feeds)
-        )
-        return _Objection(
-            f"the source runs, but on {way} the result does not: {actual}", is_excused
-        )
+            return _Objection(words) if is_crash(actual) else None
+        words = f"the source runs, but on {way} the result does not: {actual}"
+        return _Objection(words, None if is_crash(actual) else self._excuse_to_refuse(feeds))
+
+    def _excuse_to_refuse(self, feeds: Feeds) -> str | None:
+        if Axes(self.source.model, feeds).name_with_two_lengths:
+            return "the result refuses two lengths for one named dimension"
+        if self._for_source.clamps(feeds):
+            return _CLAMPS
+        return _UNCHECKED if self._for_source.skips_a_check(feeds) else None
 
     def _to_answer(
         self, feeds: Feeds, refusal: ModelError, actual: Outputs, way: str
     ) -> _Objection:
-        is_excused = (
-            is_crash(refusal)
-            or excuses.is_accident(refusal, feeds, actual)
-            or self._for_result.clamps(feeds)
-            # A rule may have left a Slice for one piece alone, which bears no mark.
-            or (
-                self._result.is_portable
-                and excuses.is_too_short(refusal, feeds, self._requests.base.feeds)
-            )
-            or self._for_result.skips_a_check(feeds)
-        )
         words = f"the result answers on {way}, where the source refuses: {refusal}"
-        return _Objection(words, is_excused)
+        return _Objection(words, self._excuse_to_answer(feeds, refusal, actual))
+
+    def _excuse_to_answer(self, feeds: Feeds, refusal: ModelError, actual: Outputs) -> str | None:
+        if is_crash(refusal):
+            return "the result answers where the source crashes or runs out of time or memory"
+        if accident := excuses.accident(refusal, feeds, actual):
+            return f"the result answers {accident}"
+        # A rule may have left a Slice for one piece alone, which bears no mark.
+        if self._for_result.clamps(feeds) or (
+            self._result.is_portable
+            and excuses.is_too_short(refusal, feeds, self._requests.base.feeds)
+        ):
+            return _CLAMPS
+        return _UNCHECKED if self._for_result.skips_a_check(feeds) else None
 
     def _to_values(
         self, feeds: Feeds, expected: Outputs, actual: Outputs, way: str, is_odd: bool
@@ -190,10 +198,10 @@ class Expectation:
             found = self._matcher.first_difference(feeds, expected, actual, is_odd)
         if not found:
             return None
-        source = self._for_source
-        is_excused = source.meets_nan_in_a_maximum(feeds) or source.skips_a_check(feeds)
         words = f"output '{found[0]}' differs at {running.describe(feeds)} on {way}: {found[1]}"
-        return _Objection(words, is_excused)
+        if self._for_source.meets_nan_in_a_maximum(feeds):
+            return _Objection(words, "ONNX leaves a maximum over a NaN open")
+        return _Objection(words, _UNCHECKED if self._for_source.skips_a_check(feeds) else None)
 
     def _check_with_rewrites(self, way: str, with_library: bool) -> None:
         """Send the empty batches as users will, since some fused kernels crash on them."""
@@ -226,7 +234,7 @@ class Expectation:
             return None
         if isinstance(actual, ModelError):
             objection = self._to_failure(feeds, expected, actual, way)
-            return objection.words if objection and not objection.is_excused else None
+            return objection.words if objection and not objection.excuse else None
         found = isinstance(expected, dict) and _other_outline(expected, actual)
         if not found or self._for_source.skips_a_check(feeds):
             return None

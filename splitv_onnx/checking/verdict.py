@@ -31,17 +31,17 @@ class Findings:
         # By identity, as each is sent once for each way to run the result.
         self._kinds: dict[int, str] = {}
         self._refused: set[int] = set()
-        self._excused: set[int] = set()
+        self._excused: dict[int, str] = {}
 
-    def note_odd(self, request: Request, expected: Outcome, is_excused: bool) -> None:
+    def note_odd(self, request: Request, expected: Outcome, excuse: str | None) -> None:
         self._kinds[id(request)] = request.kind
-        if is_excused:
-            self._excused.add(id(request))
+        if excuse:
+            self._excused[id(request)] = excuse
         if not isinstance(expected, dict):
             self._refused.add(id(request))
 
-    def note_excused(self, trial: Trial) -> None:
-        self._excused.add(id(trial))
+    def note_excused(self, trial: Trial, excuse: str) -> None:
+        self._excused[id(trial)] = excuse
 
     @property
     def shows_nothing(self) -> bool:
@@ -70,23 +70,23 @@ class Findings:
         return f"at {', and at '.join([' and '.join(shown), *more])}{lack}"
 
     def remarks(self) -> Iterator[str]:
-        if alike := self._kinds.keys() - self._excused:
+        if alike := self._kinds.keys() - self._excused.keys():
             kinds = [kind for kind in oddities.KINDS if kind in {self._kinds[key] for key in alike}]
             refused = f"; both refuse {n:,} of them" if (n := len(alike & self._refused)) else ""
             yield f"Both treat {counted(len(alike), 'odd request')} alike ({', '.join(kinds)}){refused}"
         if self._excused:
             yield (
-                f"They differ on {counted(len(self._excused), 'request')} where that is allowed; "
-                "docs/verification.md lists such cases"
+                f"They differ on {counted(len(self._excused), 'request')} where that is allowed: "
+                + "; ".join(dict.fromkeys(self._excused.values()))
             )
         blind = self._blind_spots
         for look in dict.fromkeys(blind.values()):
             names = _outputs([name for name, own in blind.items() if own == look])
             yield f"{names} came out {look} on the inputs tried, which could hide a difference: {_GIVE_INPUTS}"
         if missed := [name for name, can_run in self._unentered.items() if can_run]:
-            yield f"No input reached {some_of(missed, _BRANCHES_SHOWN)}"
+            yield f"No input reached {some_of(missed, _BRANCHES_SHOWN)}, so that was not tested"
         if dead := [name for name, can_run in self._unentered.items() if not can_run]:
-            yield f"A fixed condition rules out {some_of(dead, 1)}"
+            yield f"A fixed condition rules out {some_of(dead, 1)}, so that needs no test"
         if unsteady := sorted(self._matcher.unsteady - blind.keys()):
             yield (
                 f"{_outputs(unsteady)} also differed by more, but only where the "

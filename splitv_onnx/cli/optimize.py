@@ -7,10 +7,11 @@ import onnx_ir as ir
 
 from splitv_onnx import files, progress
 from splitv_onnx.checking.per_request import RequestRows
+from splitv_onnx.checking.verification import SourceCannotRun
 from splitv_onnx.cli import arguments, inputs, mindir, rewriting
 from splitv_onnx.cli.console import say
 from splitv_onnx.domain.table import our_nodes
-from splitv_onnx.errors import UnavailableError
+from splitv_onnx.errors import UnavailableError, VerificationError
 from splitv_onnx.passes.converting import ConvertPass
 from splitv_onnx.passes.optimizer import RULE_NAMES, OptimizePass
 from splitv_onnx.passes.results import RewriteResult
@@ -85,7 +86,16 @@ def execute(options: argparse.Namespace) -> int:
             lines, is_loss = short_run.before_and_after(*pair, given, seconds, rows, provider)
             times.extend([*lines, _advice(options)] if is_loss else lines)
 
-    rewriting.verify_and_save(result, source, options, given, rows, provider, time)
+    try:
+        rewriting.verify_and_save(result, source, options, given, rows, provider, time)
+    except VerificationError as error:
+        if isinstance(error, SourceCannotRun) or not step.report.fired:
+            raise
+        cure = "loosen --tolerance, or leave" if options.tolerance is not None else "leave"
+        raise VerificationError(
+            f"{error}. Nothing was written; {cure} out one of the rules that fired, as with "
+            f"--skip {step.report.fired.most_common()[-1][0]}"
+        ) from error
     if lacks_card:
         times.append(
             "not run on a card, and not timed: none can be used here; "

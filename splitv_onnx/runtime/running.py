@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from splitv_onnx.errors import ModelError
 from splitv_onnx.runtime import installed
-from splitv_onnx.text import one_line
+from splitv_onnx.text import counted, one_line
 
 Feeds = dict[str, Any]
 
@@ -81,5 +81,5 @@ def describe(feeds: Feeds, most: int = 4) -> str:
     pairs = list(zip(feeds, shapes_in(feeds), strict=True))
     if len(pairs) > most:
         pairs.sort(key=lambda pair: pair[1][:1] in ((), (1,)))
-    more = f" and {len(pairs) - most:,} more" if len(pairs) > most else ""
+    more = f" and {counted(len(pairs) - most, 'more input')}" if len(pairs) > most else ""
     return " ".join(f"{name}={list(shape)}" for name, shape in pairs[:most]) + more or "no inputs"

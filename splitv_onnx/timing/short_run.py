@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -57,7 +56,8 @@ class Change:
 
     def __str__(self) -> str:
         low, high = sorted((self.before, self.after))
-        change = f"{high / low:.2f} times as {'slow' if self.is_loss else 'fast'}"
+        ratio = f"{high / low:.{2 if high < 10 * low else 1 if high < 100 * low else 0}f}"
+        change = f"{ratio} times as {'slow' if self.is_loss else 'fast'}"
         change = "the same within noise" if self.is_noise else change
         return f"{self.before:g} ms -> {self.after:g} ms, {change} (noise {self.noise:.0%})"
 
@@ -116,23 +116,32 @@ class _Race:
         # A thread that waits for a card may sleep.
         self._clock = stopwatch.ONE_THREAD_CLOCK if provider == sessions.CPU else time.perf_counter
 
-    def changes(self) -> Iterator[tuple[Feeds, Change]]:
+    def changes(self) -> list[tuple[Feeds, Change]]:
         """Time the user's inputs, or else a small, a middle and a large batch."""
         first = self._trials.first()
         done: list[InputShapes] = []
-        rows, seconds = 1, 0.0
-        for wanted in () if self._is_given else _BATCHES:
-            times = 2 ** round(math.log2(_LONGEST_CHOSEN_RUN / max(seconds, 1e-9)))
-            wanted = min(wanted, int(rows * max(times, 2)))
-            shapes = self._trials.maker.lengths.at_batch(first.shapes, wanted)
+        timed: dict[int, tuple[Feeds, Change]] = {}
+
+        def time_at(rows: int) -> None:
+            shapes = self._trials.maker.lengths.at_batch(first.shapes, rows)
             if shapes not in done and (trial := self._trials.on(shapes, first.style)):
-                if not (change := self._timed(trial)):
-                    return
-                yield trial.feeds, change
                 done.append(shapes)
-                rows, seconds = wanted, max(change.before, change.after) / 1e3
+                if change := self._timed(trial):
+                    timed[rows] = trial.feeds, change
+
+        for wanted in () if self._is_given else _BATCHES:
+            if done and not timed:
+                return []
+            if rows := max(timed, default=0):
+                seconds = max(timed[rows][1].before, timed[rows][1].after, 1e-6) / 1e3
+                times = 2 ** round(math.log2(_LONGEST_CHOSEN_RUN / seconds))
+                wanted = min(wanted, int(rows * max(times, 2)))
+            time_at(wanted)
+        if len(timed) == 2:  # The middle batch has to stand for the large one.
+            time_at(round(math.sqrt(math.prod(timed))))
         if not done and (change := self._timed(first)):
-            yield first.feeds, change
+            return [(first.feeds, change)]
+        return [timed[rows] for rows in sorted(timed)]
 
     def _timed(self, trial: Trial) -> Change | None:
         feeds = [self._per_request.repeated(trial.feeds), trial.feeds]

@@ -88,6 +88,19 @@ def test_a_branch_that_only_the_result_has():
         sv.verify(model("y = Identity(x)"), model(f"{CONDITIONS['length']} {fork('Neg')}"))
 
 
+def test_a_bound_on_the_elements_of_a_wide_input_is_passed():
+    def build(op):
+        body = f"s = Size(x) c = Greater(s, bound) {fork(op)}"
+        return parse(f"g (float[n, 2000] x) => (float[?, ?] y) {{ {body} }}", bound=100_000)
+
+    assert_entered(build)
+
+
+def test_a_branch_of_the_result_alone_is_named_as_such():
+    result = model(f"a = Abs(rate) m = Neg(k) c = Less(a, m) {fork('Neg')}")
+    assert "If 'y' in the result" in sv.verify(model("y = Identity(x)"), result)
+
+
 def test_a_branch_out_of_reach_is_named():
     source = model(f"a = Abs(rate) m = Neg(k) c = Less(a, m) {fork('Neg')}")
     assert "No input reached the then branch of If 'y'" in sv.verify(source, source)

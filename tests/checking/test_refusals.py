@@ -65,7 +65,7 @@ def test_a_result_may_refuse_two_lengths_only_for_one_name(dim, is_allowed):
     body = "j = Concat <axis = 1> (u, x) p, q = Split <axis = 1, num_outputs = 2> (j)"
     strict = model(f"{body} y = Concat <axis = 0> (p, q)", inputs)
     if is_allowed:
-        assert "where that is allowed" in sv.verify(source, strict)
+        assert "allowed: the result refuses two lengths" in sv.verify(source, strict)
     else:
         assert_caught(source, strict, REFUSES)
 
@@ -112,7 +112,7 @@ def test_a_repair_may_answer_what_the_fault_refused():
 def test_an_empty_batch_that_fails_only_in_the_result():
     source, other = model("y = Identity(x)"), model("y = Reshape(x, s)", s=[0, -1])
     assert_caught(source, other, f"with an empty batch, {REFUSES}")
-    assert "where that is allowed" in sv.verify(other, source)
+    assert "allowed: the result answers an empty batch" in sv.verify(other, source)
 
 
 def test_an_empty_batch_that_the_source_truly_refuses():

@@ -97,6 +97,7 @@ def test_a_slow_model_is_left_to_bench(optimize, monkeypatch, limit):
     ("new", "words"),
     [
         ([1.0] * 4, "2 ms -> 1 ms, 2.00 times as fast (noise 3%)"),
+        ([0.0123] * 4, "2 ms -> 0.0123 ms, 163 times as fast (noise 3%)"),
         ([3.0] * 4, "2 ms -> 3 ms, 1.50 times as slow (noise 3%)"),
         ([1.98] * 4, "2 ms -> 1.98 ms, the same within noise (noise 3%)"),
         ([1.0, 1.0, 2.0, 2.0], "2 ms -> 1.5 ms, the same within noise (noise 52%)"),

@@ -17,6 +17,7 @@ from splitv_onnx.runtime.running import Feeds
 _MOST_CONSTANTS, _MOST_INPUTS, _MOST_FAMILIES = 8, 8, 4
 _MOST_SINGLED_OUT = 8
 _MOST_ELEMENTS = 2**22
+_GROWN_LENGTHS = [4**power for power in range(2, 9)]
 
 
 def moves(test: Test, axes: Axes) -> Iterator[Feeds]:
@@ -25,6 +26,9 @@ def moves(test: Test, axes: Axes) -> Iterator[Feeds]:
     for guess in _guesses(test.constants):
         changes = [_values(axes.feeds, name, guess) for name in names[:_MOST_INPUTS]]
         yield from in_turns([*changes, _lengths(axes, guess) if test.reads_lengths else ()])
+    # A constant may bound a product of lengths, as in the If that `optimize` puts on a batch's size.
+    for length in _GROWN_LENGTHS if test.reads_lengths else ():
+        yield from _lengths(axes, length)
 
 
 def _guesses(constants: list[Any]) -> list[Any]:

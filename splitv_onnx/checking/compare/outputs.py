@@ -100,7 +100,7 @@ def _difference(
     at = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
     return (
         f"{int(wrong.sum()):,} of {wrong.size:,} elements differ; "
-        f"at {list(at)} it is {actual[at]}, not {expected[at]}"
+        f"at {list(at)} it is {actual[at]!s}, not {expected[at]!s}"
     )
 
 

@@ -74,7 +74,8 @@ class OptimizeReport:
             for name, label in labels.items()
         ]
         fired = ", ".join(f"{rule} x{count}" for rule, count in self.fired.items())
-        lines = [f"rules fired: {fired or 'none'}", *self.regions]
+        key = " (docs/optimizer.md describes each)"
+        lines = [f"rules fired: {fired + key if fired else 'none'}", *self.regions]
         nodes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for entry in self.declined:
             nodes[entry.rule, entry.reason].append(entry.node)
