@@ -140,7 +140,7 @@ class Editor:
         for _, graph in subgraphs(node):
             self._scopes[graph] = Scope(graph, scope.root, scope.place, scope.in_function, node)
             for inner in graph:
-                inner.meta[_ORIGIN] = _origin(node)
+                inner.meta.setdefault(_ORIGIN, _origin(node))
                 self._made[inner] = self._touched[inner] = None
                 self._adopt_subgraphs(inner, scope)
 
@@ -266,6 +266,11 @@ def user_label(node: ir.Node) -> str:
 
 def user_op(node: ir.Node) -> str:
     return _origin(node)[1]
+
+
+def stand_for(copy: ir.Node, node: ir.Node) -> None:
+    """Have reports speak of a copy in a new subgraph as they would of the node."""
+    copy.meta[_ORIGIN] = _origin(node)
 
 
 def _origin(node: ir.Node) -> tuple[str, str]:

@@ -166,9 +166,9 @@ class _Batch(Plan):
         self._groups = [group for group in self.trial.region.groups if group in self.trial.styles]
         sink = self.trial.region.sinks[0]
         lanes = wording.describe(self._groups, self.view)
-        lanes = lanes or f"{len(sink.inputs):,} small copies became one"
+        lanes = lanes or f"{len(sink.inputs):,} small copies"
         end = f"'{user_label(sink.anchor)}'" if sink.nodes else "the model's outputs"
-        self._description = f"{lanes}, into {end}"
+        self._description = f"{lanes} now run as one, into {end}"
 
     def apply(self, editor: Editor) -> None:
         anchor = self.trial.region.sinks[0].anchor
@@ -213,7 +213,9 @@ class _Fork(_Batch):
         editor.replace([anchor], b)
 
     def description(self) -> str:
-        return f"{super().description()}, for small requests only"
+        return (
+            f"{super().description()}, for small requests; an If keeps a second form for large ones"
+        )
 
 
 def _keeps_bits(step: Step) -> bool:

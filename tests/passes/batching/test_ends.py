@@ -62,7 +62,7 @@ def test_a_reason_names_the_users_own_node_once_also_behind_what_was_batched():
     _, report = optimized(source, (3, 4 * COUNT), atol=1e-5, shapes={"x": (1, 4 * COUNT)})
     assert "batch" in report.fired
     said = [(entry.node, entry.reason) for entry in report.declined if entry.rule == "batch"]
-    assert said == [("the h0", f"{COUNT} lanes stop at Hardmax, which takes no lane axis")]
+    assert said == [("the h0", f"{COUNT} branches stop at Hardmax, which cannot be batched")]
 
 
 def test_each_row_has_its_own_reason():
@@ -70,7 +70,7 @@ def test_each_row_has_its_own_reason():
     for node in source.graph.node[1:5]:
         node.op_type = "Shrink"
     said = reasons(optimized(source, (3, 4 * COUNT))[1], "batch")
-    assert "4 lanes stop at Shrink" in said and "20 lanes stop at Hardmax" in said
+    assert "4 branches stop at Shrink" in said and "20 branches stop at Hardmax" in said
 
 
 def test_an_opset_that_is_too_old_is_a_reason():

@@ -24,4 +24,4 @@ def test_heads_are_normalized_at_once(is_shared, style):
 
 def test_a_scale_of_another_type_stops_the_lanes():
     _, report = batched(heads(lambda k: noise(4, seed=k).astype(np.float64), "double"))
-    assert "8 lanes stop at RMSNormalization" in reasons(report, "batch")
+    assert "8 branches stop at RMSNormalization" in reasons(report, "batch")

@@ -40,7 +40,7 @@ def test_steps_that_wait_for_each_other_are_no_group():
 def test_a_lane_stops_at_an_op_that_has_no_entry():
     (region,) = regions_in(each(4, "a# = Hardmax(p#) r# = Neg(a#)") + JOINED)
     assert outline(region) == [("Neg", 4)]
-    assert list(region.stops.values()) == ["which takes no lane axis"] * 4
+    assert list(region.stops.values()) == ["which cannot be batched"] * 4
 
 
 def test_sinks_that_share_a_group_are_one_region():

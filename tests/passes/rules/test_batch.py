@@ -93,7 +93,7 @@ def test_no_table_is_stored_twice(target):
 
 def test_lookups_are_batched_with_no_shape_and_described():
     model, report = rewritten(lookups([100] * 26, widths=(16,)), "auto")
-    assert "batch: 26 lanes of Split, Cast, Gather, into" in str(report)
+    assert "batch: 26 branches of Split, Cast, Gather now run as one, into" in str(report)
     assert not model.functions
 
 
@@ -232,7 +232,7 @@ def test_the_report_says_what_stopped_the_lanes():
     body = f"""{each(4, "p#", ", ")} = Split <axis = 1, num_outputs = 4> (x)
         {each(4, "r# = Hardmax(p#)")} y = Concat <axis = 1> (r0, r1, r2, r3)"""
     _, report = optimized(graph(body, inputs="float[2, 8] x"), (2, 8))
-    assert reasons(report, "batch") == "4 lanes stop at Hardmax, which takes no lane axis"
+    assert reasons(report, "batch") == "4 branches stop at Hardmax, which cannot be batched"
 
 
 def test_tables_that_a_caller_may_override_stay():

@@ -48,9 +48,9 @@ def _match(node: ir.Node, view: View) -> Step:
     if any(each.is_initializer() and each.is_graph_input() for each in used):
         raise Stop("whose weights a caller may override")
     if view.opset < op.oldest_opset:
-        raise Stop(f"which needs opset {op.oldest_opset} to take a lane axis")
+        raise Stop(f"which needs opset {op.oldest_opset} to be batched; try --opset")
     if not op.is_portable and view.context.target is Target.PORTABLE:
-        raise Stop("which small runtimes may not take with a lane axis; try --target standard")
+        raise Stop("which small runtimes may not take once batched; try --target standard")
     step = op.match(node, view)
     if any(output.name and output not in step.results for output in node.outputs):
         raise Stop

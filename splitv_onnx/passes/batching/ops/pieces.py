@@ -39,7 +39,7 @@ class Piece(LaneOp):
 
     @classmethod
     def match(cls, node: ir.Node, view: View) -> Step:
-        raise Stop("which takes no one stretch of a static axis")
+        raise Stop("which does not cut one range from an axis of fixed length")
 
     def write(self, p: Packer, group: Group) -> Pack:
         pack, whole = p.pack(group.operand(0)), p.dims[self.operands[0]]

@@ -31,7 +31,7 @@ _Entry = TypeVar("_Entry", bound=type["Op"])
 class Stop(Exception):
     """Why a lane ends at a node, in words that follow its op type."""
 
-    def __init__(self, reason: str = "in a form that takes no lane axis") -> None:
+    def __init__(self, reason: str = "which cannot be batched in this form") -> None:
         super().__init__(reason)
 
 
@@ -48,7 +48,7 @@ class Op(abc.ABC):
     @classmethod
     def match(cls, node: ir.Node, view: View) -> Step:
         """Read a node of proven shapes as a step, or raise Stop."""
-        raise Stop("which takes no lane axis")
+        raise Stop("which cannot be batched")
 
     @classmethod
     def data_of(cls, node: ir.Node) -> Sequence[ir.Value]:

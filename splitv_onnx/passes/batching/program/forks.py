@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
+from splitv_onnx.graph.editing import stand_for
 from splitv_onnx.passes.batching.program import nodes
 from splitv_onnx.passes.batching.program.terms import Term
 
@@ -36,6 +37,7 @@ def write(
         copy = many.node(node.op_type, inputs, outputs, domain=node.domain)
         copy.name, copy.overload = node.name, node.overload
         copy.attributes.update(node.attributes)
+        stand_for(copy, node)
         copies.update(zip(node.outputs, outputs, strict=True))
         for value, output in zip(node.outputs, outputs, strict=True):
             output.meta.update(value.meta)

@@ -25,7 +25,7 @@ from splitv_onnx.passes.batching.sinks import read_sinks
 T = TypeVar("T", bound=Hashable)
 Reader = Callable[[ir.Value, View], Step | None]
 _FEWEST_PADDED = 4
-_UNLIKE = "whose shapes, settings, places or ranges of numbers differ from one to the next"
+_UNLIKE = "which differs between them in shape, settings, position or the scale of its numbers"
 
 
 @dataclasses.dataclass(eq=False)

@@ -22,7 +22,7 @@ def why_not(region: Region, view: View) -> Iterator[tuple[ir.Node, str]]:
         rows[f"{user_op(node)}, {reason}"].append(node)
     for reason, nodes in rows.items():
         if _are_a_row(nodes):
-            yield nodes[0], f"{len(nodes):,} lanes stop at {reason}"
+            yield nodes[0], f"{len(nodes):,} branches stop at {reason}"
     if wide := [g for g in region.groups if _are_a_row([step.nodes[0] for step in g.steps])]:
         runs = view.dims.numbers(view.dims[wide[-1].first.value])
         where = "at these shapes" if runs[0] == runs[-1] else "at every batch size; try --shape"
@@ -54,6 +54,6 @@ def describe(groups: Sequence[Group], view: View) -> str:
         nodes = [node for group in chain for node in group.first.named_nodes()]
         names = [*{spelling_of(node.outputs[0]): None for node in nodes}]
         lanes[", ".join([*map(spelling_of, starts), *names])] += len(chain[0].steps)
-    parts = [f"{count:,} lanes of {names}" for names, count in lanes.most_common()]
+    parts = [f"{count:,} branches of {names}" for names, count in lanes.most_common()]
     more = len(parts) - _MOST_CHAINS_TO_MENTION
     return "; ".join(parts[:_MOST_CHAINS_TO_MENTION] + [f"{more} more kinds"] * (more > 0))

@@ -128,4 +128,4 @@ class GatherND(LaneOp):
 
 def _refuse_shared(node: ir.Node) -> None:
     if any(map(sharing_of, operands_of(node))):
-        raise Stop("whose constant is shared, and would be stored again for each lane")
+        raise Stop("whose constant is shared, and would be stored again for each branch")

@@ -172,7 +172,7 @@ class MatMulInteger(Op):
 
     @classmethod
     def match(cls, node: ir.Node, view: View) -> Step:
-        raise Stop("which takes a lane axis only in a small, dynamically quantized layer")
+        raise Stop("which is batched only in a small, dynamically quantized layer")
 
     @classmethod
     def work(cls, load: Load) -> Work:
