@@ -1,7 +1,7 @@
 """Ops that only change a lane's shape, or the order of its axes."""
 
 import dataclasses
-import math
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -15,8 +15,16 @@ from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Style
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of, parts_of
-from splitv_onnx.passes.batching.program.shapes import Shape, core, core_axes
+from splitv_onnx.passes.batching.program.shapes import (
+    Shape,
+    blocks_of,
+    core,
+    core_axes,
+    static_size,
+)
 from splitv_onnx.passes.batching.program.terms import Term
+
+_WORD = 8
 
 
 @entry(*ops_with(Trait.RESHAPES))
@@ -81,21 +89,21 @@ class Transpose(LaneOp):
         if "is_absorbed" in load.attributes:  # By the matrix product after it.
             return {"packed element": load.size}
         (shape,), perm = load.inputs, load.attributes["perm"]
-        ranks = {
-            axis: rank for rank, axis in enumerate(a for a, dim in enumerate(shape) if dim != 1)
-        }
-        order = [ranks[axis] for axis in perm if axis in ranks]
-        blocks = [a for index, a in enumerate(order) if not index or a != order[index - 1] + 1]
+        lengths, order = blocks_of(shape, perm)
         work = {"transpose node": 1.0, **load.written()}
-        if len(blocks) < 2:
+        if len(order) < 2:
             return work
         whole = load.size * load.dtype.itemsize
         if order[-1] == len(order) - 1:
-            length = math.prod(dim for dim in core(shape)[blocks[-1] :] if isinstance(dim, int))
-            count = runs(load.size // length, length, whole)
-            return work | {"moved run": load.size // length, "far run": count["far run"]}
-        is_plain = len(blocks) == 2 or (len(blocks) == 3 and blocks[0] == 0)
+            length = static_size(lengths[-1:]) or 1
+            kind = "inward run" if _moves_one_axis_inwards(perm) else "moved run"
+            if length * load.dtype.itemsize <= _WORD:
+                kind = "lone element"
+            count = load.size // length
+            return work | {kind: count, "far run": runs(count, length, whole)["far run"]}
+        is_plain = order in ((1, 0), (0, 2, 1))
         kind = "swapped element" if is_plain and load.dtype.itemsize <= 4 else "scattered element"
+        kind = "lone element" if is_plain and load.dtype.itemsize > 4 else kind
         return work | {kind: load.size, "far swap": runs(load.size, 1, whole)["far run"]}
 
     @classmethod
@@ -107,3 +115,9 @@ def _perm(node: ir.Node) -> tuple[int, ...]:
     return tuple(
         node.attributes.get_ints("perm") or range(facts.rank_of(node.outputs[0]) or 0)[::-1]
     )
+
+
+def _moves_one_axis_inwards(perm: Sequence[int]) -> bool:
+    """onnxruntime takes a swap of two neighbours for a move outwards."""
+    moved = [axis for at, axis in enumerate(perm) if axis != at]
+    return len(moved) > 2 and moved == [*range(moved[-1] + 1, moved[-1] + len(moved)), moved[-1]]

@@ -22,7 +22,7 @@ class Cut(NamedTuple):
         return Term("Split", (self.data,), self.data.shape, self.data.dtype, attributes)
 
 
-def schedule(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term | Cut]:
+def in_order_of_need(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term]:
     """List what the roots need beyond the known terms, each after its inputs."""
     order: dict[Term, None] = {}
     waiting = [(root, False) for root in roots][::-1]
@@ -32,6 +32,12 @@ def schedule(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term | 
             order[term] = None
         elif term not in order and term not in known:
             waiting += [(term, True), *((each, False) for each in reversed(term.inputs))]
+    return list(order)
+
+
+def schedule(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term | Cut]:
+    """List the terms in that order, with the Slices of one tensor as a cut where that pays."""
+    order = in_order_of_need(roots, known)
     slices: defaultdict[tuple[Term, int], list[Term]] = defaultdict(list)
     for term in order:
         if term.op == "Slice":

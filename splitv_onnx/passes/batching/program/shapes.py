@@ -1,5 +1,6 @@
 """Shapes in which equal lengths compare equal, and the numbers that they stand for in a run."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -17,7 +18,17 @@ _OF_MANY_ROWS = (64, 256, 1024), (16, 64, 256)
 _HUGE_BATCH = 10_240
 
 
-__all__ = ["Dim", "Dims", "Shape", "core", "core_axes", "product", "static_size", "with_length"]
+__all__ = [
+    "Dim",
+    "Dims",
+    "Shape",
+    "blocks_of",
+    "core",
+    "core_axes",
+    "product",
+    "static_size",
+    "with_length",
+]
 
 Dim = int | Product
 Shape = tuple[Dim, ...]
@@ -39,6 +50,17 @@ def core_axes(shape: Shape) -> list[int]:
 
 def with_length(shape: Shape, axis: int, length: Dim) -> Shape:
     return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def blocks_of(shape: Shape, perm: Sequence[int]) -> tuple[Shape, tuple[int, ...]]:
+    """See a Transpose without axes of length 1, and with axes that stay together as one."""
+    axes = core_axes(shape)
+    order = [axes.index(axis) for axis in perm if axis in axes]
+    firsts = [axis for at, axis in enumerate(order) if not at or axis != order[at - 1] + 1]
+    starts = sorted(firsts)
+    edges = itertools.pairwise([*starts, len(axes)])
+    lengths = tuple(product(core(shape)[start:end]) for start, end in edges)
+    return lengths, tuple(map(starts.index, firsts))
 
 
 class Dims:

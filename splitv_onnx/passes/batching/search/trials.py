@@ -17,6 +17,7 @@ from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.program.schedule import schedule
 from splitv_onnx.passes.batching.program.shapes import static_size
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term, Unwritable
+from splitv_onnx.passes.batching.search import transposes
 from splitv_onnx.passes.batching.search.graph_cost import cost_of
 from splitv_onnx.passes.batching.search.regions import Region, components
 
@@ -141,6 +142,8 @@ class Chooser:
                 old += self.cost_of([node]) * _PIECE_SHARE * freed / len(node.outputs)
         results |= {value: p.taken_out(value) for value in members if is_needed(value)}
         old += self.cost_of([node for node in self.nodes if node in gone])
+        if not p.is_portable and not self._view.context.is_on_card:
+            results = transposes.quickest(p.program, self._view.costs, results)
         written = schedule(results.values())
         new = self._view.costs.of_schedule(written)
         count = sum(not isinstance(step, Term) or bool(step.inputs) for step in written)
