@@ -290,7 +290,7 @@ def fused_activation(g):
 
 @draws("FusedGemm", domain=RUNTIME)
 def fused_layer(g):
-    g.shape = (4,)
+    g.count, g.shape = 16, (4,)
     activation = g.pick('"Tanh"', '"LeakyRelu", activation_alpha = 0.3')
     return f"r# = {RUNTIME}.{g.op} <activation = {activation}> (p#, {g.noise(4, 3)}, {g.noise(3)})"
 

@@ -38,7 +38,7 @@ def lanes(text, rows="n", inputs="", **more):
     return graph(body, inputs=inputs, rank=rank, s=WIDTHS, last=[-1], **weights, **more)
 
 
-@pytest.mark.parametrize(("seed", "op_type"), enumerate(LANES))
+@pytest.mark.parametrize(("seed", "op_type"), list(enumerate(LANES)))
 def test_they_become_one_and_keep_nan_and_infinity_in_their_lane(seed, op_type, monkeypatch):
     monkeypatch.setattr(trials, "_SPARE_BYTES", np.inf)
     rows, shape = [("n", (9,)), ("n, 2", (4, 2)), ("1", (1,))][seed % 3]

@@ -48,19 +48,17 @@ class Term:
     write: Callable[..., ir.Value] | None = None
     """Adds the nodes, from a builder and the inputs, where that takes more than the op's name."""
     domain: str = ""
+    is_constant: bool = dataclasses.field(init=False)
+    """The runtime works out its own ops on constants once, at load."""
 
-    @functools.cached_property
-    def is_constant(self) -> bool:
-        """The runtime works out a node on constants once, at load."""
+    def __post_init__(self) -> None:
         if self.op == GIVEN:
-            return facts.stored_tensor(self.attributes["value"]) is not None
-        return self.op in (CONSTANT, TABLE) or (
-            bool(self.inputs)
-            and all(
-                term.op in (GIVEN, CONSTANT, TABLE, "Cast") and term.is_constant
-                for term in self.inputs
-            )
-        )
+            is_constant = facts.stored_tensor(self.attributes["value"]) is not None
+        elif self.inputs:
+            is_constant = all(term.is_constant for term in self.inputs)
+        else:
+            is_constant = self.op in (CONSTANT, TABLE)
+        object.__setattr__(self, "is_constant", is_constant)
 
     @functools.cached_property
     def is_raw(self) -> bool:
@@ -206,7 +204,9 @@ class Program:
         if not core(term.shape):
             return self.reshape(term, ())
         first = next(axis for axis, dim in enumerate(term.shape) if dim != 1)
-        full = (*term.shape[:first], *shape[first:])
+        # A dynamic axis that the constant does not vary along stays at 1.
+        start = max([first, *(at + 1 for at, dim in enumerate(shape) if not isinstance(dim, int))])
+        full = (*term.shape[:start], *shape[start:])
         size = static_size(full)
         if full == term.shape or size is None or size > _LARGEST_SPREAD:
             return term
