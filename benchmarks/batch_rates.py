@@ -13,14 +13,9 @@ import onnx
 
 import splitv_onnx as sv
 from benchmarks.lane_graphs import RANDOM, families
+from benchmarks.predicting import RATES, work_in
 from splitv_onnx import files
-from splitv_onnx.graph.editing import Editor
-from splitv_onnx.passes.batching import ops
-from splitv_onnx.passes.batching.cost.model import Outline
 from splitv_onnx.passes.batching.cost.rates import NANOSECONDS
-from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.search.graph_cost import as_term
-from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.report import OptimizeReport
 from splitv_onnx.passes.rewrite.sweep import Recipe, sweep
 from splitv_onnx.passes.rules import batch
@@ -55,17 +50,6 @@ def variants(source: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
             yield files.to_proto(sv.passes.RepairPass()(model).model)
 
 
-def work_in(proto: onnx.ModelProto, shape: tuple[int, ...]) -> Counter[str]:
-    model = files.load(proto)
-    workload.infer_with_hints(model, {"x": shape})
-    view = View(model.graph[0], Context(Editor(model), None, ()), ops.work_of)
-    work = Counter[str]()
-    for node in view.nodes:
-        if step := as_term(node, view):
-            work.update(view.costs.work(Outline.of(step), 0))
-    return work
-
-
 def measurements(seconds: float) -> Iterator[tuple[str, Counter[str], float]]:
     for name, source in families():
         models = list(variants(source))
@@ -75,15 +59,13 @@ def measurements(seconds: float) -> Iterator[tuple[str, Counter[str], float]]:
             feeds = {"x": RANDOM.uniform(0, 99, (size, *dims)).astype(np.float32)}
             samples = stopwatch.interleave(sessions, feeds, seconds, clock=time.thread_time)
             for model, each in zip(models, np.percentile(samples, 25, axis=1), strict=True):
-                yield f"{name}, batch {size}", work_in(model, (size, *dims)), 1e9 * each
+                yield f"{name}, batch {size}", work_in(model, {"x": (size, *dims)}), 1e9 * each
 
 
 def fit(rows: list[tuple[str, Counter[str], float]]) -> tuple[dict[str, float], np.ndarray]:
     """Give the rates, and each row's predicted time over its measured one."""
-    old = {**NANOSECONDS, "a call": 7000.0}
-    amounts = np.array(
-        [[(work | {"a call": 1}).get(kind, 0) for kind in old] for _, work, _ in rows]
-    )
+    old = RATES
+    amounts = np.array([[work[kind] for kind in old] for _, work, _ in rows])
     shares = amounts * list(old.values()) / np.array([[taken] for *_, taken in rows])
     # The machine's pace drifts, but is one for the graphs that took turns.
     names = list(dict.fromkeys(name for name, *_ in rows))

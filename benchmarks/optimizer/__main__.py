@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.optimizer import measuring, peers, subjects, tables
-from models.catalogue import BATCHES, GROUPS
+from models.catalogue import GROUPS
 from splitv_onnx import SplitVWarning
 
 CONTENDERS = (*measuring.OURS, *peers.NAMES)
@@ -24,16 +24,19 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "names",
         nargs="*",
-        default=["fields", "criteo", "ours", "general"],
+        default=["fields", "lanes", "criteo", "ours", "general"],
         metavar="NAME",
         help=f"a group ({', '.join(GROUPS)}) or a model of models/, or an .onnx file with its "
         "inputs in an .npz beside it, or a folder of those",
     )
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
-    parser.add_argument("--batches", nargs="+", type=int, default=BATCHES, metavar="N")
+    parser.add_argument("--batches", nargs="+", type=int, metavar="N")
     parser.add_argument("--seconds", type=float, default=1.0, help="of timing for each case")
     parser.add_argument("--skip", metavar="RULE", action="append", default=[], help="for optimize")
     parser.add_argument("--json", type=Path, help="also write every figure here")
+    parser.add_argument(
+        "--chart", type=Path, help="draw the groups fields and lanes here; needs matplotlib"
+    )
     return parser
 
 
@@ -44,6 +47,8 @@ def main() -> int:
         chosen = [each for name in options.names for each in subjects.named(name, options.batches)]
     except ValueError as error:
         parser.error(str(error))
+    if options.chart and not {measuring.NO_SHAPE, measuring.CUSTOM} <= set(options.contenders):
+        parser.error("--chart needs the contenders no-shape and custom")
     warnings.simplefilter("ignore", SplitVWarning)
     skipped = [f"--skip={rule}" for rule in options.skip]
     results = []
@@ -58,7 +63,12 @@ def main() -> int:
     for group in dict.fromkeys(result.group for result in results):
         members = [result for result in results if result.group == group]
         cases = dict.fromkeys(" / ".join(member.cases) for member in members)
-        print(f"### {group}: {'; '.join(cases)}", *tables.tables(members), "", sep="\n\n", end="")
+        print(f"### {group}: {'; '.join(cases)}", tables.table(members), "", sep="\n\n", end="")
+    print("### Predicted times", tables.predictions(results), "", sep="\n\n", end="")
+    if options.chart:
+        from benchmarks.optimizer import chart
+
+        chart.draw([each for each in results if each.group in ("fields", "lanes")], options.chart)
     losses = [line for result in results for line in tables.losses(result)]
     wrong = [pair for result in results for pair in tables.wrong_outputs(result)]
     for line in losses or ["No variant of ours is behind its best rival by more than noise"]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import predicting
 from benchmarks.optimizer import peers
 from benchmarks.optimizer.subjects import Subject
 from models.fields import Feeds
@@ -34,6 +35,8 @@ class Figure:
     noise: float
     wrong: str | None
     """How its outputs differ from the original's."""
+    predicted: float | None = None
+    """Milliseconds by the cost model."""
 
 
 @dataclasses.dataclass
@@ -60,24 +63,28 @@ def measure(
     with tempfile.TemporaryDirectory() as folder:
         for_all = {ORIGINAL: subject.path, ITSELF: subject.path}
         if NO_SHAPE in contenders:
-            start, words = time.perf_counter(), ["--target", STANDARD, *options]
-            for_all[NO_SHAPE] = _optimized(subject.path, Path(folder, "any.onnx"), words)
+            start = time.perf_counter()
+            for_all[NO_SHAPE] = _optimized(subject.path, Path(folder, "any.onnx"), options)
             result.command_seconds = time.perf_counter() - start
         jobs = {}
         for (case, feeds), target in itertools.product(cases.items(), targets):
-            words = ["--target", target, "--no-verify", *peers.shape_options(feeds), *options]
+            words = ["--target", target, "--no-verify", *_shape_options(feeds), *options]
             output = Path(folder, f"{case} {target}.onnx")
             jobs[case, target] = pool.submit(_optimized, subject.path, output, words)
         ours = {key: job.result() for key, job in jobs.items()}
         for case, feeds in cases.items():
             models = for_all | {target: ours[case, target] for target in targets}
             for peer in (peer for peer in peers.NAMES if peer in contenders):
-                models[peer] = peers.result(peer, subject.path, feeds)
+                models[peer] = peers.result(peer, subject.path)
             result.cases[case] = _compared(models, feeds, seconds, threads=1)
             if TWO_THREADS in contenders:
                 pair = {ORIGINAL: subject.path, CUSTOM: models[CUSTOM]}
                 result.cases[case][TWO_THREADS] = _compared(pair, feeds, seconds / 4, 2)[CUSTOM]
     return result
+
+
+def _shape_options(feeds: Feeds) -> list[str]:
+    return [f"--shape={name}={','.join(map(str, array.shape))}" for name, array in feeds.items()]
 
 
 def _optimized(source: Path, output: Path, options: Sequence[str]) -> Path:
@@ -101,12 +108,15 @@ def _compared(
     samples = stopwatch.interleave(
         sessions, feeds, seconds, clock=clock, fewest_rounds=_FEWEST_ROUNDS
     )
+    shapes = {name: array.shape for name, array in feeds.items()}
+    predicted = (ORIGINAL, STANDARD, CUSTOM) if threads == 1 else ()
     return {
         name: Figure(
             1e3 * float(np.median(times)),
             float(np.median(samples[0] / times)),
             stopwatch.noise_of(samples[0] / times),
             difference(outputs[0], output, _TOLERANCE),
+            predicting.milliseconds(models[name], shapes) if name in predicted else None,
         )
         for name, times, output in zip(models, samples, outputs, strict=True)
     }

@@ -23,15 +23,15 @@ class Subject:
         return self.path.stem
 
 
-def named(name: str, batches: Sequence[int]) -> list[Subject]:
+def named(name: str, batches: Sequence[int] | None) -> list[Subject]:
     """Read a folder of models, one model file, or the name of a model or a group in `models/`."""
     path = Path(name)
     if name not in catalogue.GROUPS and (path.is_dir() or path.suffix == ".onnx"):
         files = sorted(path.glob("*.onnx")) if path.is_dir() else [path]
         if not files:
             raise ValueError(f"there is no .onnx file in {name}")
-        return [_stored(file, batches) for file in files]
-    labels = [f"batch {batch}" for batch in batches]
+        return [_stored(file, batches or catalogue.BATCHES) for file in files]
+    labels = [f"batch {batch}" for batch in batches or ()]
     subjects = []
     for model in catalogue.chosen(name):
         if not model.path.exists():

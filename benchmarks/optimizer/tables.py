@@ -9,18 +9,24 @@ from benchmarks.optimizer.measuring import (
     ITSELF,
     NO_SHAPE,
     ORIGINAL,
-    OURS,
     STANDARD,
     TWO_THREADS,
     Figure,
     Result,
 )
 
+BEST_PEER = "best peer"
 _TITLES = {
-    STANDARD: "`standard`",
-    NO_SHAPE: "`standard`, no `--shape`",
+    NO_SHAPE: "No options",
+    STANDARD: "`--shape`",
     CUSTOM: "`custom`",
-    TWO_THREADS: "`custom`, two threads",
+    TWO_THREADS: "Two threads",
+    BEST_PEER: "Best peer",
+}
+_SUMMARIES = {
+    "Geometric mean": statistics.geometric_mean,
+    "Median": statistics.median,
+    "Worst": min,
 }
 _RIVALS = {
     STANDARD: (ORIGINAL, *peers.NAMES),
@@ -39,42 +45,75 @@ def _cell(numbers: Iterable[float], form: str = "") -> str:
     return " / ".join(format(n, form or (".2f" if n < 10 else ".1f")) for n in numbers)
 
 
+def speed(figures: dict[str, Figure], contender: str) -> float:
+    if contender != BEST_PEER:
+        return figures[contender].speed
+    right = (figures[name] for name in peers.NAMES if name in figures and not figures[name].wrong)
+    return max((figure.speed for figure in right), default=1.0)
+
+
 def speeds(result: Result, contender: str) -> str:
-    return _cell(figures[contender].speed for figures in result.cases.values())
+    return _cell(speed(figures, contender) for figures in result.cases.values())
 
 
-def _means(results: Sequence[Result], contender: str) -> str:
-    by_case = zip(*(result.cases.values() for result in results), strict=True)
-    return _cell(statistics.geometric_mean(f[contender].speed for f in case) for case in by_case)
-
-
-def _table(results: Sequence[Result], contenders: list[str], extra: dict[str, list[str]]) -> str:
-    titles = ["Model", *(_TITLES.get(name, name) for name in contenders), *extra]
-    rows = [
-        [f"`{result.name}`", *(speeds(result, name) for name in contenders), *others]
-        for result, *others in zip(results, *extra.values(), strict=True)
-    ]
-    if len(results) > 1 and len({len(result.cases) for result in results}) == 1:
-        means = [f"**{_means(results, name)}**" for name in contenders]
-        rows.append(["**Geometric mean**", *means, *[""] * len(extra)])
+def _markdown(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (titles, *rows)]
     return "\n".join([lines[0], "|---|" + "--:|" * (len(titles) - 1), *lines[1:]])
 
 
-def tables(results: Sequence[Result]) -> Iterator[str]:
-    """Give a table of our variants and one of the peers, for the models of one group."""
-    measured = next(iter(results[0].cases.values()))
-    about = {
+def table(results: Sequence[Result]) -> str:
+    """Give the speeds of the models of one group."""
+    measured = set(next(iter(results[0].cases.values())))
+    measured |= {BEST_PEER} if measured.intersection(peers.NAMES) else set()
+    contenders = [name for name in _TITLES if name in measured]
+    extra = {
         "Original, ms": [
             _cell((f[ORIGINAL].milliseconds for f in r.cases.values()), ".3g") for r in results
         ],
         "Noise": [f"{max(map(noise, r.cases.values())):.0%}" for r in results],
     }
     if NO_SHAPE in measured:
-        about["`optimize`, s"] = [f"{result.command_seconds:.1f}" for result in results]
-    yield _table(results, [name for name in OURS if name in measured], about)
-    if others := [name for name in peers.NAMES if name in measured]:
-        yield _table(results, others, {})
+        extra["`optimize`, s"] = [f"{result.command_seconds:.1f}" for result in results]
+    rows = [
+        [f"`{result.name}`", *(speeds(result, name) for name in contenders), *others]
+        for result, *others in zip(results, *extra.values(), strict=True)
+    ]
+    if len(results) > 1 and len({len(result.cases) for result in results}) == 1:
+        cases = list(zip(*(result.cases.values() for result in results), strict=True))
+        for title, summary in _SUMMARIES.items():
+            cells = (
+                _cell(summary([speed(figures, name) for figures in case]) for case in cases)
+                for name in contenders
+            )
+            rows.append([f"**{title}**", *(f"**{cell}**" for cell in cells), *[""] * len(extra)])
+    return _markdown(["Model", *(_TITLES[name] for name in contenders), *extra], rows)
+
+
+def predictions(results: Sequence[Result]) -> str:
+    """Set the cost model's times beside the measured ones, and say how far off its gains are."""
+    measured = next(iter(results[0].cases.values()))
+    names = [name for name in (ORIGINAL, STANDARD, CUSTOM) if name in measured]
+    rows, errors = [], []
+    for result in results:
+        for case, figures in result.cases.items():
+            cells = (_beside(figures[name]) for name in names)
+            rows.append([f"`{result.name}`, {case}", *cells])
+            errors += [
+                abs(figures[ORIGINAL].predicted / figure.predicted / figure.speed - 1)
+                for figure in map(figures.get, names[1:])
+                if figure.predicted and figures[ORIGINAL].predicted
+            ]
+    titles = ["Measured ms (predicted)", *(_TITLES.get(name, name) for name in names)]
+    text = _markdown(titles, rows)
+    if errors:
+        median, worst = statistics.median(errors), max(errors)
+        text += f"\n\nA predicted gain is off by {median:.0%} in the median, {worst:.0%} at worst."
+    return text
+
+
+def _beside(figure: Figure) -> str:
+    predicted = f" ({figure.predicted:.3g})" if figure.predicted else ""
+    return f"{figure.milliseconds:.3g}{predicted}"
 
 
 def losses(result: Result) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The optimizer's benchmark feeds models rightly, and tells a loss or a wrong output."""
 
+import re
 import subprocess
 import sys
 
@@ -44,3 +45,14 @@ def test_a_folder_is_measured(tmp_path):
     command = [sys.executable, "-m", "benchmarks.optimizer", *words]
     out = subprocess.check_output(command, cwd=ROOT, text=True)
     assert all(part in out for part in ("batch 1 / batch 9", "| `tiny` |", "All outputs agree"))
+    assert re.search(r"`tiny`, batch 9 \| [\d.]+ \([\d.]+\) \| [\d.]+ \([\d.]+\) \|", out)
+
+
+def test_one_large_gain_lifts_the_mean_but_not_the_median():
+    def result(speed):
+        speeds = {"original": 1, "itself": 1, "standard": speed}
+        return Result("g", "m", {"batch 1": {k: Figure(1, v, 0, None) for k, v in speeds.items()}})
+
+    table = tables.table([result(0.5), result(2), result(64)])
+    for row in ("mean** | **4.00**", "Median** | **2.00**", "Worst** | **0.50**"):
+        assert row in table

@@ -27,9 +27,7 @@ from splitv_onnx.passes.batching.search.graph_cost import cost_of
 from splitv_onnx.passes.batching.search.regions import Reader, Region, find_regions
 from splitv_onnx.passes.batching.search.trials import Chooser, Trial
 from splitv_onnx.passes.rewrite.context import Context
-from splitv_onnx.passes.rewrite.refusals import (
-    loses_no_check,
-)
+from splitv_onnx.passes.rewrite.refusals import loses_no_check
 from splitv_onnx.passes.rewrite.rule import EVERY_OP, Decline, Finding, OverGraph, Plan, Rule
 
 NAME = "batch"
@@ -116,8 +114,8 @@ class _Survey:
         best = max(
             paying, key=lambda t: ((t.old - t.new) / (paying[0].old + 1)).sum(), default=None
         )
-        tried = (trial for chooser in choosers for trial in chooser.tried)
-        if fork := few_rows.choose(tried, best, self._whole, view):
+        tried = (trial for chooser in choosers for trial in chooser.tried if trial.styles)
+        if (fork := few_rows.choose(tried, best, self._whole, view)) and is_safe(fork.trial):
             return _Fork(view, *fork)
         if best and best.results:
             return _Batch(view, best)

@@ -217,13 +217,14 @@ def test_stacking_what_was_unbound_gives_it_back(unbind):
 
 
 def test_the_shape_decides():
-    """One Transpose saves the nodes, and moves each short row more slowly than they did."""
-    body = f"""{each(3, "p#", ", ")} = Split <axis = 1, num_outputs = 3> (x)
-        {each(3, "s# = Unsqueeze(p#, zero)")} y = Concat <axis = 0> (s0, s1, s2)"""
-    source = graph(body, "y", "float[n, 12] x", 3, zero=[0])
+    """One wide tensor saves the nodes, and leaves the cache where its lanes did not."""
+    lane = "s# = Mul(x, w#) t# = Sigmoid(s#) u# = ReduceSum(t#, one)"
+    body = f"{each(8, lane)} y = Concat <axis = 1> ({each(8, 'u#', ', ')})"
+    scales = {f"w{k}": np.float32(1 + k / 9) for k in range(8)}
+    source = graph(body, "y", "float[n, 64] x", one=[1], **scales)
     fired = [
         rewritten(source, shapes=shapes)[1].fired["batch"]
-        for shapes in ({"x": (1, 12)}, {"x": (4096, 12)}, {})
+        for shapes in ({"x": (1, 64)}, {"x": (4096, 64)}, {})
     ]
     assert fired == [1, 0, 0]
 
