@@ -12,11 +12,10 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.walking import all_nodes, is_op, node_label, producer_of, scopes
-from splitv_onnx.repair.sequence_plans import constant_position
+from splitv_onnx.repair.sequence_plans import EDITS, constant_position
 from splitv_onnx.text import some_of
 
 _STARTS = ("SequenceConstruct", "SequenceEmpty")
-_EDITS = ("SequenceInsert", "SequenceErase", "Identity")
 
 Members = list[ir.Value]
 
@@ -24,7 +23,7 @@ Members = list[ir.Value]
 def members_of(sequence: ir.Value) -> Members:
     """List the tensors of a sequence that was built in plain sight, and else nothing."""
     start = sequence.producer()
-    while start and is_op(start, *_EDITS) and start.inputs:
+    while start and is_op(start, *EDITS) and start.inputs:
         start = producer_of(start.inputs[0])
     states = _states(start) if start and is_op(start, *_STARTS) else ()
     return next((members for value, members in states if value is sequence), [])
@@ -98,7 +97,7 @@ def _states(start: ir.Node) -> Iterator[tuple[ir.Value, Members]]:
     while waiting:
         sequence, members = waiting.pop()
         yield sequence, members
-        edits = [n for n, at in sequence.uses() if is_op(n, *_EDITS) and not at and n.outputs]
+        edits = [n for n, at in sequence.uses() if is_op(n, *EDITS) and not at and n.outputs]
         for edit in edits:
             edited = members if edit is edits[-1] else members.copy()
             if _apply(edit, edited):

@@ -49,7 +49,7 @@ class Notice:
 
 def pinned_axes(model: ir.Model, found: Found) -> tuple[Notice, ...]:
     """Give one notice for each pinned axis of an input. The model's shapes must be inferred."""
-    if any(scope.in_function and _fixed_total(split) is not None for split, scope in found):
+    if any(scope.in_function and _may_pin(split) for split, scope in found):
         with contextlib.suppress(ModelError):  # A function's shapes are known only call by call.
             inlining.inline_functions(inlined := model.clone())
             model, found = inlined, survey.analyse(inlined)
@@ -61,6 +61,11 @@ def pinned_axes(model: ir.Model, found: Found) -> tuple[Notice, ...]:
             cause = f"its sizes sum to {total}, so the model runs only where {pin}"
             notices.setdefault(pin, Notice("pinned-axis", node_label(split.node), cause, _CURE))
     return tuple(notices.values())
+
+
+def _may_pin(split: Split) -> bool:
+    """In a function, what the readers of equal parts ask for may come from its caller."""
+    return isinstance(split.sizes, Parts) or _fixed_total(split) is not None
 
 
 def _fixed_total(split: Split) -> int | None:

@@ -11,6 +11,10 @@ from splitv_onnx.graph.walking import is_op
 from splitv_onnx.limits import MAX_OUTPUTS
 from splitv_onnx.splits.record import Split
 
+EDITS = ("SequenceInsert", "SequenceErase", "Identity")
+"""The ops that make one sequence of another."""
+_READING_ALL = ("ConcatFromSequence", *EDITS)
+
 
 class StaysSequence(Exception):
     """The reason why nothing but a sequence will do."""
@@ -65,8 +69,9 @@ def plan(split: Split) -> AsSplit | AsSlices:
     else:
         step = 1 if given is None else given if known is None else known.item()
         found = _plan_chunks(step, length, readers) or AsSlices(step)
-    if isinstance(found, AsSlices) and any(is_op(r, "ConcatFromSequence") for r in readers):
-        raise StaysSequence("a ConcatFromSequence joins pieces whose number is not known")
+    whole = next((reader for reader in readers if is_op(reader, *_READING_ALL)), None)
+    if whole and isinstance(found, AsSlices):
+        raise StaysSequence(f"its {whole.op_type} takes all the pieces, whose number is not known")
     return found
 
 
@@ -87,9 +92,24 @@ def _readers(sequence: ir.Value) -> list[ir.Node]:
     for reader in readers:
         inputs = {"SequenceAt": 2, "SequenceLength": 1, "ConcatFromSequence": 1}.get(reader.op_type)
         is_known = len(reader.inputs) == inputs and all(reader.inputs) and len(reader.outputs) == 1
+        is_known |= reader.op_type in EDITS and _is_read_in_pieces(reader)
         if reader.domain or not is_known or any(a.is_ref() for a in reader.attributes.values()):
             raise StaysSequence(f"a {reader.op_type} reads it as a whole")
     return readers
+
+
+def _is_read_in_pieces(edit: ir.Node) -> bool:
+    """Tell whether the edited sequence goes nowhere as a whole, so that listing it can pay."""
+    waiting = list(edit.outputs)
+    while waiting:
+        sequence = waiting.pop()
+        readers = sequence.consumers()
+        if sequence.is_graph_output() or not all(
+            is_op(reader, "SequenceAt", "SequenceLength", *_READING_ALL) for reader in readers
+        ):
+            return False
+        waiting += (value for node in readers if is_op(node, *EDITS) for value in node.outputs)
+    return True
 
 
 def constant_position(value: ir.Value | None) -> int | None:
@@ -106,7 +126,7 @@ def _taken(readers: list[ir.Node], count: int) -> dict[ir.Node, list[int]] | Non
     taken = {}
     for reader in readers:
         position = _position(reader)
-        if reader.op_type == "ConcatFromSequence" and 0 < count <= MAX_OUTPUTS:
+        if reader.op_type in _READING_ALL and 0 < count <= MAX_OUTPUTS:
             taken[reader] = list(range(count))
         elif position is None:
             return None

@@ -14,7 +14,7 @@ from splitv_onnx.graph.integers import constant_integers
 from splitv_onnx.graph.internals import replace_inputs
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.repair import listed
-from splitv_onnx.repair.sequence_plans import AsSlices, AsSplit, drops_axis, given_sizes
+from splitv_onnx.repair.sequence_plans import EDITS, AsSlices, AsSplit, drops_axis, given_sizes
 from splitv_onnx.splits.pending import add_split
 from splitv_onnx.splits.record import Split
 
@@ -27,7 +27,7 @@ def replace_sequence(split: Split, how: AsSplit | AsSlices, editor: Editor) -> N
         _write_split(split, how, editor)
     else:
         _write_slices(split, how, readers, editor)
-    editor.prune(readers)
+    editor.prune([*readers, split.node])
 
 
 def _write_split(split: Split, how: AsSplit, editor: Editor) -> None:
@@ -46,8 +46,15 @@ def _write_split(split: Split, how: AsSplit, editor: Editor) -> None:
     for reader, taken in how.pieces.items():
         if direct.get(taken[0]) is not reader:
             b = editor.builder(reader)
-            _hand_over(b, split, [pieces[index] for index in taken], reader)
+            members = [pieces[index] for index in taken]
+            if not is_op(reader, *EDITS):
+                _hand_over(b, split, members, reader)
+                editor.insert(b, reader)
+                continue
+            # `listed` takes this list out in its turn.
+            in_sight = b.op("SequenceConstruct", *_as_members(b, split, members))
             editor.insert(b, reader)
+            editor.set_inputs(reader, [in_sight, *reader.inputs[1:]])
 
 
 def _cut(b: Builder, split: Split, how: AsSplit, pieces: list[ir.Value]) -> ir.Node:
@@ -103,13 +110,18 @@ def _hand_over(b: Builder, split: Split, pieces: list[ir.Value], reader: ir.Node
     """Make the reader's result from the pieces that it takes."""
     assert isinstance(split.axis, int)
     if reader.op_type == "ConcatFromSequence":
-        if drops_axis(split):
-            pieces = [b.with_axes("Squeeze", piece, [split.axis]) for piece in pieces]
-        listed.concatenate(b, pieces, reader)
+        listed.concatenate(b, _as_members(b, split, pieces), reader)
     elif drops_axis(split):
         b.with_axes("Squeeze", pieces[0], [split.axis], reader.outputs[0])
     else:
         b.node("Identity", pieces, reader.outputs)
+
+
+def _as_members(b: Builder, split: Split, pieces: list[ir.Value]) -> list[ir.Value]:
+    assert isinstance(split.axis, int)
+    if drops_axis(split):
+        return [b.with_axes("Squeeze", piece, [split.axis]) for piece in pieces]
+    return pieces
 
 
 def _length(b: Builder, split: Split, axis: ir.Value) -> ir.Value:

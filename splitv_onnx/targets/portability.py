@@ -44,10 +44,17 @@ def check_sequences(model: ir.Model, found: Found) -> None:
     """Refuse a split that stays a sequence, and warn of the sequences that are no splits."""
     for split, scope in found:
         if split.spelling is Spelling.SEQUENCE:
+            reason = sequence_plans.reason_to_stay(split)
+            cure = (
+                f"{reason}; return and read its pieces one by one in the source model, or use "
+                "the target standard"
+                if reason
+                else "it can go only now that the model is optimized; optimize for the target "
+                "standard, and convert that result"
+            )
             raise ModelError(
                 f"{describe(split, scope)} stays a sequence, which the target portable does not "
-                f"allow: {sequence_plans.reason_to_stay(split)}; return and read its pieces one "
-                "by one in the source model, or use the target standard"
+                f"allow: {cure}"
             )
     limit = "some runtimes refuse sequences, and this one comes from no split"
     warn_of_limits(

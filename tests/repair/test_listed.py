@@ -6,6 +6,7 @@ import splitv_onnx as sv
 
 FEEDS = [{"x": noise(n, 3), "i": np.array(1)} for n in (2, 0)]
 PAIR = "q = SequenceConstruct(x, r)"
+COLUMNS = "q = SplitToSequence <axis = 1> (x)"
 
 
 def model_of(nodes, result="float[?, ?]", opset=16):
@@ -36,6 +37,13 @@ def sequence_ops(model):
         ("q = SplitToSequence(x) y = Add(r, s)", "float[?, ?]"),
         ("q = SplitToSequence(x) a = SequenceLength(q) b = Neg(a) y = Abs(s)", "float[?, ?]"),
         ("q = SplitToSequence <axis = 1> (x) p = SequenceInsert(q, r) y = SequenceAt(q, last)", "float[?, ?]"),
+        (f"{COLUMNS} p = SequenceInsert(q, r, last) y = ConcatFromSequence <axis = 1> (p)", "float[?, ?]"),
+        (f"{COLUMNS} p = Identity(q) a = SequenceAt(q, zero) b = SequenceAt(p, last) y = Sub(a, b)", "float[?, ?]"),
+        (
+            """q = SplitToSequence <axis = 1, keepdims = 0> (x) p = SequenceErase(q, zero)
+              y = ConcatFromSequence <axis = 0, new_axis = 1> (p)""",
+            "float[?, ?]",
+        ),
     ],
 )  # fmt: skip
 def test_no_sequence_is_left(nodes, result, rewrite):
@@ -52,6 +60,7 @@ def test_no_sequence_is_left(nodes, result, rewrite):
         f"{PAIR} y = SequenceAt(q, five)",
         f"{PAIR} p = SequenceInsert(q, s, i) y = SequenceAt(p, zero)",
         f"{PAIR} p = SequenceErase(q, five) y = SequenceAt(p, zero)",
+        "q = SplitToSequence(x) p = SequenceInsert(q, r) y = SequenceAt(p, zero)",
         "q = SequenceEmpty() y = ConcatFromSequence <axis = 0> (q)",
         "q = SequenceConstruct(x, wide) y = ConcatFromSequence <axis = 0> (q)",
     ],
@@ -60,6 +69,15 @@ def test_what_is_settled_only_at_run_time_stays(nodes):
     model = sv.convert(model_of(nodes))
     assert ops(model) == ops(model_of(nodes))
     stock_session(model)
+
+
+def test_a_sequence_that_optimizing_frees_is_refused_with_a_cure_that_works():
+    source = model_of("q = SplitToSequence(x) p = Identity(q) y = SequenceAt(p, zero)")
+    with pytest.raises(sv.ModelError, match="target standard, and convert that result"):
+        sv.optimize(source, target="portable")
+    model = sv.convert(sv.optimize(source, target="standard"), target="portable")
+    assert not sequence_ops(model)
+    assert_equivalent(source, model, FEEDS[0])
 
 
 def test_inspect_says_that_an_unread_sequence_goes():

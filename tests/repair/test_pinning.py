@@ -110,3 +110,14 @@ def test_an_unstack_as_tf2onnx_writes_it():
     model = parse(f"g (float[2, 3, n] x) => (y) {{ {nodes} }}", 11)
     assert [n for n in range(1, 10) if runs_at(model, n)] == [3]
     assert sv.inspect(model).warnings[0].cause.endswith("is 3")
+
+
+def test_an_unstack_in_a_function_whose_caller_gives_the_axis():
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 13, "local": 1]>
+        g (float[2, 3, n] x) => (float[2, 3] y) <int64[1] two = {2}> { y = local.last(x, two) }
+        <domain: "local", opset_import: ["": 13]>
+        last (a, axes) => (b) { p, q, r = Split <axis = 2> (a) b = Squeeze(r, axes) }"""
+    )
+    assert [n for n in range(1, 10) if runs_at(model, n)] == [3]
+    assert sv.inspect(model).warnings[0].cause.endswith("is 3")
