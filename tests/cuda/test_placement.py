@@ -12,6 +12,8 @@ import onnxruntime as ort
 import pytest
 from graphs import ops, parse
 
+from splitv_onnx.files import protos
+
 pytestmark = [
     pytest.mark.cuda,
     pytest.mark.skipif(
@@ -29,11 +31,13 @@ class Placement(NamedTuple):
     is_captured: bool
 
 
-def shape_arithmetic(graph):
+def shape_arithmetic(graph, outer=()):
     """Name the nodes that read only shapes and constants, which the provider means for the host."""
-    known, names = {"", *(tensor.name for tensor in graph.initializer)}, set()
+    known, names = {"", *outer, *(tensor.name for tensor in graph.initializer)}, set()
     for node in graph.node:
-        if node.op_type in ("Shape", "Size") or known.issuperset(node.input):
+        if bodies := list(protos.subgraphs(node)):
+            names.update(*(shape_arithmetic(body, known) for body in bodies))
+        elif node.op_type in ("Shape", "Size") or known.issuperset(node.input):
             known.update(node.output)
             names.add(node.name)
     return names
@@ -41,7 +45,7 @@ def shape_arithmetic(graph):
 
 def place(provider, model, feeds):
     model = copy.deepcopy(model)
-    for number, node in enumerate(model.graph.node):
+    for number, node in enumerate(protos.nodes_in(model.graph)):
         node.name = f"node {number}"
     with tempfile.TemporaryDirectory() as folder:
         options = ort.SessionOptions()
