@@ -307,8 +307,9 @@ def fused_product(g):
 def quantized(g):
     g.count = 40
     size = g.pick((), (3,))
-    weights = g.constant(lambda: g.random.integers(0, 256, (g.shape[-1], 3), np.uint8))
-    zeros = g.constant(lambda: g.random.integers(0, 256, size, np.uint8))
+    dtype = g.pick(np.uint8, np.int8)
+    weights = g.constant(lambda: g.random.integers(0, 256, (g.shape[-1], 3)).astype(dtype))
+    zeros = g.constant(lambda: g.random.integers(0, 256, size).astype(dtype))
     scales, bias = g.constant(lambda: np.float32(g.random.uniform(0.01, 0.02, size))), g.noise(3)
     start = "q#, s#, z# = DynamicQuantizeLinear(p#)"
     if g.op == "DynamicQuantizeMatMul":

@@ -1,6 +1,7 @@
 """Dynamically quantized layers. Each lane keeps a scale of its own, found from all of its input.
 
-MatMulInteger takes no zero point for each lane. So the same whole numbers are multiplied as floats.
+MatMulInteger takes no zero point for each lane, so the same whole numbers are multiplied as floats.
+Signed weights keep it: without VNNI its sums saturate, and the result has to answer as its source.
 """
 
 import dataclasses
@@ -138,17 +139,34 @@ class QuantizedLayer(LaneOp):
         program, steps, (depth, width) = p.program, self.peers(group), self.size
         data, result = with_lane_axis(p, group.operand(0), 0, may_share=False), p.dims[self.value]
         count, rows = len(steps), product(result[:-1])
-        levels, scale = _quantized(program, program.reshape(data, (count, rows, depth)))
+        levels, lowest, scale = _quantized(program, program.reshape(data, (count, rows, depth)))
 
         def stacked(vectors: Sequence[Array]) -> Term:
             return program.constant(np.array(vectors)[:, None])
 
         # The runtime widens the weights once, at load, and the file keeps their bytes.
         weights = with_lane_axis(p, [step.weights for step in steps], 0, may_share=False)
-        weights = program.op("Cast", [weights], weights.shape, levels.dtype, to=int(levels.dtype))
-        if any(step.zeros.any() for step in steps):
-            weights = program.op("Sub", [weights, stacked([s.zeros for s in steps])], weights.shape)
-        term = program.op("MatMul", [levels, weights], (count, rows, width))
+        shape, wide = (count, rows, width), _cast(program, weights, ir.DataType.FLOAT)
+        if self.dtype == ir.DataType.INT8 and not p.view.context.is_on_card:
+            ids = _cast(
+                program, program.op("Sub", [levels, lowest], levels.shape), ir.DataType.UINT8
+            )
+            term = program.op("MatMulInteger", [ids, weights], shape, ir.DataType.INT32)
+            sums = stacked(
+                [np.asarray(facts.constant_of(s.weights), np.float32).sum(0) for s in steps]
+            )
+            shift = program.op("Mul", [lowest, sums], (count, 1, width))
+            term = program.op("Add", [_cast(program, term, ir.DataType.FLOAT), shift], shape)
+            if any(step.zeros.any() for step in steps):
+                total = program.op("ReduceSum", [levels], (count, rows), axes=(2,))
+                total, zeros = program.reshape(total, (count, rows, 1)), [s.zeros for s in steps]
+                term = program.op(
+                    "Sub", [term, program.op("Mul", [total, stacked(zeros)], shape)], shape
+                )
+        else:
+            if any(step.zeros.any() for step in steps):
+                wide = program.op("Sub", [wide, stacked([s.zeros for s in steps])], wide.shape)
+            term = program.op("MatMul", [levels, wide], shape)
         factors = program.op("Mul", [scale, stacked([s.scales for s in steps])], (count, 1, width))
         term = program.op("Mul", [term, factors], term.shape)
         if any(step.bias.any() for step in steps):
@@ -190,8 +208,12 @@ def _quantizer(
     return node
 
 
-def _quantized(program: Program, data: Term) -> tuple[Term, Term]:
-    """Give the bytes less their zero point, and the scale, as DynamicQuantizeLinear finds them."""
+def _cast(program: Program, term: Term, to: ir.DataType) -> Term:
+    return program.op("Cast", [term], term.shape, to, to=int(to))
+
+
+def _quantized(program: Program, data: Term) -> tuple[Term, Term, Term]:
+    """Give DynamicQuantizeLinear's bytes less their zero point, the lowest of those, and its scale."""
     lanes = (data.shape[0], 1, 1)
 
     def apply(op: str, first: Term, *others: Term | float) -> Term:
@@ -207,5 +229,6 @@ def _quantized(program: Program, data: Term) -> tuple[Term, Term]:
     least = extreme("Min")
     scale = apply("Div", apply("Sub", extreme("Max"), least), _LEVELS)
     scale = apply("Max", scale, float(np.finfo(np.float32).tiny))
-    highest = apply("Add", apply("Round", apply("Div", least, scale)), _LEVELS)
-    return apply("Min", apply("Round", apply("Div", data, scale)), highest), scale
+    lowest = apply("Round", apply("Div", least, scale))
+    highest = apply("Add", lowest, _LEVELS)
+    return apply("Min", apply("Round", apply("Div", data, scale)), highest), lowest, scale
