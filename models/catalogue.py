@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from models import fields
+from models import fields, ranking_requests
 from models.fields import CRITEO, SMALL, Feeds
 
 CACHE = Path(__file__).resolve().parent / "cache"
@@ -88,6 +88,17 @@ def _lanes(name: str, feed: Any, large: int = 1024, builder: str = "build") -> M
     return Model(name, cases, f"lanes:{builder}", {"net": name.partition("_")[0], "feed": feed})
 
 
+def _ranking(package: str, architecture: str, dynamo: bool = False) -> Model:
+    has_past = architecture in ("BST", "DIN", "DSSM")
+    feed = partial(ranking_requests.packed, has_past=has_past)
+    if package == "rechub":
+        has_numbers = not has_past and architecture != "ESMM"
+        feed = partial(ranking_requests.separate, has_past=has_past, has_numbers=has_numbers)
+    options = {"package": package, "architecture": architecture, "feed": feed, "dynamo": dynamo}
+    name = f"ranking_{package}_{architecture.lower()}"
+    return Model(name, _batches(feed), "ranking:build", options)
+
+
 _rechub, _bags = partial(_fed, "rechub:build"), partial(_fed, "bags:build")
 _PACKED = _batches(fields.packed, SMALL)
 _KERAS = _batches(fields.packed, KERAS_VOCABULARIES, dense=sum(KERAS_GROUPS))
@@ -149,6 +160,13 @@ GROUPS = {
             partial(fields.packed, fields.CATEGORIES, dense=12),
             builder="build_dynamo",
         ),
+    ),
+    # One user and many candidates.
+    "ranking": (
+        *(_ranking("rechub", name) for name in ("DeepFM", "DCN", "DSSM", "ESMM")),
+        *(_ranking("rechub", name, dynamo=True) for name in ("WideDeep", "MMOE", "DIN", "BST")),
+        *(_ranking("deepctr", name) for name in ("DeepFM", "xDeepFM", "PNN", "DIN")),
+        *(_ranking("deepctr", name, dynamo=True) for name in ("NFM", "PLE")),
     ),
     # Images, text and speech, where splits are a small part of the time.
     "general": (

@@ -1,14 +1,16 @@
-"""`optimize`: remove the splits that a model does not need."""
+"""`optimize`: make a model faster."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from typing import overload
 
 import onnx
 import onnx_ir as ir
 
-from splitv_onnx import files
+from splitv_onnx import converters, files
 from splitv_onnx.checking.inputs.given import Shapes
+from splitv_onnx.errors import ModelError, SplitVWarning
 from splitv_onnx.passes.converting import ConvertPass
 from splitv_onnx.passes.optimizer import OptimizePass
 from splitv_onnx.runtime.other_libraries import Libraries
@@ -58,6 +60,7 @@ def optimize(
     with any other custom-op `libraries` that the model needs.
     `provider="cuda"` plans for a card, and needs none. The inputs that `per_request` names, or
     matches as globs, then take one row for all candidates. `opset` moves the model there first.
+    The model may be the path of a MindSpore `.mindir` file.
     The report is logged to the `splitv_onnx` logger. The result is not run: call `verify`.
     """
     step = OptimizePass(
@@ -69,7 +72,24 @@ def optimize(
         per_request=per_request,
         libraries=libraries,
     )
+    if isinstance(model, str | os.PathLike) and files.is_mindir(model):
+        model = _from_mindir(model, opset, shapes)
     loaded = files.load(model)
     if opset is not None:
         ConvertPass(None, opset)(loaded)
     return files.hand_back(step(loaded).model, model)
+
+
+def _from_mindir(
+    path: str | os.PathLike[str], opset: int | None, shapes: Shapes | None
+) -> onnx.ModelProto:
+    """`shapes` fixes the file's dynamic axes only if it does not convert with them."""
+    try:
+        return converters.mindspore.from_mindir(path, target="standard", opset=opset)
+    except ModelError:
+        if not shapes:
+            raise
+    model = converters.mindspore.from_mindir(path, target="standard", opset=opset, shapes=shapes)
+    text = "fixed the inputs at `shapes`, since the file does not convert with dynamic axes"
+    warnings.warn(text, SplitVWarning, stacklevel=3)
+    return model

@@ -41,9 +41,12 @@ class RandomRanking:
         user, past, mood = map(self.repeated, ("user", "past", "mood"))
         self.users, self.items = self.lookups(user), self.lookups("item")
         self.vectors = [*self.users, mood, self.pick(*self.items), "price"]
-        self.past = self.op("Gather", self.noise(ROWS, WIDTH), past)
+        table = self.noise(ROWS, WIDTH)
+        table[0] *= self.pick(0, 1)
+        self.past_ids, self.past = past, self.op("Gather", table, past)
         self.sequences, self.outputs = [self.past], []
         steps = [self.dense, self.mixed, self.normed, self.pooled, self.picked, self.over_time]
+        steps += [self.masked]
         heads = [self.layers, self.layers, self.machine, self.attention, self.pairs, self.grouped]
         for _ in range(self.random.integers(1, 7)):
             self.pick(*steps)()
@@ -137,6 +140,14 @@ class RandomRanking:
             scores = self.op("MatMul", sequence, self.on_axes("Unsqueeze", self.vector(), [2]))
             sequence = self.op("Mul", scores, sequence)
         self.vectors.append(self.on_axes("ReduceSum", sequence, [1], keepdims=0))
+
+    def masked(self):
+        """A sum or a mean over the past, in which id 0 is padding."""
+        is_real = self.op("Not", self.op("Equal", self.past_ids, self.id_type(0)))
+        mask = self.op("Cast", self.on_axes("Unsqueeze", is_real, [2]), to=1)
+        total = self.on_axes("ReduceSum", self.op("Mul", self.past, mask), [1], keepdims=0)
+        count = self.op("Add", self.on_axes("ReduceSum", mask, [1], keepdims=0), np.float32(1e-3))
+        self.vectors.append(self.op("Div", total, count) if self.pick(0, 1) else total)
 
     def picked(self):
         value, kind = self.vector(), self.pick("halves", "backwards", "filled", "counted")

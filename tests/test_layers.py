@@ -10,8 +10,8 @@ from shared_data import ROOT
 PACKAGE = ROOT / "splitv_onnx"
 LAYERS = {
     "": """errors limits text progress, spec, files, graph, splits, domain, shapes, opsets, repair,
-        targets, runtime, checking, timing, passes, conversion inspection optimization splitv,
-        converters, __init__, cli, __main__""",
+        targets, runtime, checking, timing, passes, conversion inspection splitv,
+        converters, optimization, __init__, cli, __main__""",
     "passes": """results rewrite, patterns, batching kernel_choice, rules converting measuring,
         optimizer, __init__""",
     "passes/batching": "program __init__, cost, lanes, sinks, ops, search",
