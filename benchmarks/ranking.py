@@ -51,7 +51,9 @@ def speeds(path: Path, feeds: Feeds, per_request: Sequence[str], seconds: float)
         model = sv.optimize(path, target, shapes=shapes, per_request=user if is_per_request else ())
         sessions.append(stopwatch.timed_session(model, threads=1, with_library=target == "custom"))
         requests.append(short if is_per_request else full)
-    expected, *answers = (list(running.run(*p).values()) for p in zip(sessions, requests, strict=True))
+    expected, *answers = (
+        list(running.run(*p).values()) for p in zip(sessions, requests, strict=True)
+    )
     for way, answer in zip(WAYS, answers, strict=True):
         if wrong := difference(expected, answer, _TOLERANCE):
             raise SystemExit(f"{path.stem}, {way}: {wrong}")
@@ -68,7 +70,10 @@ def table(results: dict[str, Speeds], candidates: Sequence[int]) -> str:
             way: list(map(summary, zip(*(each[way] for each in results.values()), strict=True)))
             for way in WAYS
         }
-    lines = [[f"{' / '.join(f'{n:,}' for n in candidates)} candidates", *WAYS], ["---"] * (len(WAYS) + 1)]
+    lines = [
+        [f"{' / '.join(f'{n:,}' for n in candidates)} candidates", *WAYS],
+        ["---"] * (len(WAYS) + 1),
+    ]
     for name, row in rows.items():
         lines.append([name, *(" / ".join(f"{speed:.2f}" for speed in row[way]) for way in WAYS)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

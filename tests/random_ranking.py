@@ -42,7 +42,7 @@ class RandomRanking:
         self.users, self.items = self.lookups(user), self.lookups("item")
         self.vectors = [*self.users, mood, self.pick(*self.items), "price"]
         table = self.noise(ROWS, WIDTH)
-        table[0] *= self.pick(0, 1)
+        table[0] *= self.pick(0, 0, 1)
         self.past_ids, self.past = past, self.op("Gather", table, past)
         self.sequences, self.outputs = [self.past], []
         steps = [self.dense, self.mixed, self.normed, self.pooled, self.picked, self.over_time]

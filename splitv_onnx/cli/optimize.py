@@ -70,6 +70,7 @@ def execute(options: argparse.Namespace) -> int:
             measure=options.measure,
             provider=options.provider,
             per_request=patterns,
+            libraries=options.library,
         )
         result = _in_all(moved, step(model))
     step.report.before = dataclasses.replace(step.report.before, **stored)

@@ -1,6 +1,7 @@
 import pytest
 from graphs import noise, ops
 from rewrites import CAT, cut, each, graph
+from shared_data import ROOT
 
 import splitv_onnx as sv
 
@@ -22,3 +23,17 @@ def test_skipping_the_kernel_leaves_the_splits_and_keeps_the_fused_ops():
     source = graph(body, "y a b", inputs, s=[2, 4], **weights)
     assert {"SplitGather", "SplitV"} <= set(ops(sv.optimize(source, "custom")))
     assert {"SplitGather", "Split"} <= set(ops(sv.optimize(source, "custom", skip=["kernel"])))
+
+
+@pytest.mark.filterwarnings("ignore:the model's shapes were checked")
+def test_a_mindspore_file_is_converted_first():
+    path = ROOT / "tests/converters/mindspore_2_0/ranking.mindir"
+    source = sv.converters.mindspore.from_mindir(path, verify=False)
+    model = sv.optimize(path, opset=13)
+    assert model.opset_import[0].version == 13
+    sv.verify(source, model)
+
+
+def test_a_library_that_is_not_there_is_refused(tmp_path):
+    with pytest.raises(sv.UsageError, match="no file"):
+        sv.optimize(graph("y = Neg(x)"), measure=True, libraries=[tmp_path / "none.so"])

@@ -64,10 +64,12 @@ def test_batching_keeps_the_values(seed):
 def test_the_rules_for_ranking_fire_on_their_graphs(monkeypatch):
     let_small_models_pay(monkeypatch)
     waiting = set(RANKING)
-    for seed in range(0, FEWEST // 6, 2):
-        step = sv.passes.OptimizePass()
-        step(files.load(RandomRanking(seed).model()))
-        waiting -= set(step.report.fired)
+    for seed in range(FEWEST // 2):
+        grown = RandomRanking(seed, seed % 2)
+        step = sv.passes.OptimizePass(per_request=grown.per_request)
+        step(files.load(grown.model()))
+        if not (waiting := waiting - set(step.report.fired)):
+            break
     assert not waiting
 
 
