@@ -102,14 +102,14 @@ def attempt(
     given = model, feeds, expected
     try:
         bound = captured(*given) if graph else Bound(options.device, *given, graph=False)
+        if bound is None:
+            return Outcome("", NO_CAPTURE)
+        seconds = _median_seconds(bound.run, options.seconds)
     except (RuntimeError, sv.ModelError) as error:
         if isinstance(error, sv.UnavailableError):
             raise
         print(error, file=sys.stderr)
         return Outcome("", FAILS)
-    if bound is None:
-        return Outcome("", NO_CAPTURE)
-    seconds = _median_seconds(bound.run, options.seconds)
     is_right = all(
         _agree(value.numpy(), wanted, tolerance)
         for value, wanted in zip(bound.outputs, expected, strict=True)

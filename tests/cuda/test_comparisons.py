@@ -67,10 +67,10 @@ def test_a_wrong_answer_fails_the_comparison_of_models(stand_ins):
 
 @pytest.mark.cuda
 def test_a_source_that_fails_costs_no_other_figure(stand_ins):
-    """Its Loops get their bounds from built-in kernels, which compute nothing here."""
+    """Its Loops get their bounds, and our If its condition, from kernels that compute nothing here."""
     _, rows = compare("against_source", "bags", "--batches", 1)
     assert [row["source"] for row in rows] == ["fails", "no capture"]
-    assert all(row["custom_us"] for row in rows)
+    assert rows[0]["custom"] in ("wrong", "fails")
 
 
 def test_the_tables_judge_the_aims_and_give_no_speed_for_a_wrong_answer(tmp_path):

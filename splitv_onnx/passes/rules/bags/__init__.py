@@ -31,6 +31,7 @@ _FEWEST_BAGS = 3
 @dataclasses.dataclass(frozen=True)
 class _Unloop(Plan):
     group: Group
+    is_on_card: bool
 
     def apply(self, editor: Editor) -> None:
         form, bags = self.group
@@ -41,7 +42,7 @@ class _Unloop(Plan):
                 _replace(editor, b, {bag: fixed.write(b, bag, matrix, made)})
         else:
             b = editor.builder(bags[0].result.producer() or bags[0].loop)
-            _replace(editor, b, _with_offsets(b, form, bags, made))
+            _replace(editor, b, _with_offsets(b, form, bags, made, self.is_on_card))
 
     def description(self) -> str | None:
         form, bags = self.group
@@ -52,7 +53,7 @@ class _Unloop(Plan):
 
 
 def _with_offsets(
-    b: Builder, form: Form, bags: Sequence[Bag], made: skipping.Tables
+    b: Builder, form: Form, bags: Sequence[Bag], made: skipping.Tables, is_on_card: bool
 ) -> dict[Bag, ir.Value]:
     pooling = [made.pooling_bag(b, bag) for bag in bags]
     counting = {bag: made.counting_bag(b, bag) for bag in bags if skipping.needs_count(bag)}
@@ -60,7 +61,7 @@ def _with_offsets(
     pieces: list[ir.Value] = []
     for part in [[*pooling, *counting.values()]] if form is Form.FUSED else filter(None, parts):
         pooled = (
-            fused.write(b, part)
+            fused.write(b, part, is_on_card)
             if form is Form.FUSED
             else padded.write(b, part, form is Form.JOINED)
         )
@@ -114,7 +115,7 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     repeated = {node for each in group.bags for node in each.nodes()}
     going = [node for each in group.bags for node in _going(each)]
     refusals.keep_checks(context, going, (v for b in group.bags for v in b.operands()), repeated)
-    return _Unloop(group)
+    return _Unloop(group, context.is_on_card)
 
 
 RULE = Rule("bags", ("Loop",), _find, regroups=True)

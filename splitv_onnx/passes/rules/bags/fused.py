@@ -44,18 +44,21 @@ def suits(bag: Bag, opset: int) -> bool:
     )
 
 
-def write(b: Builder, bags: Sequence[Bag]) -> ir.Value:
+def write(b: Builder, bags: Sequence[Bag], is_on_card: bool) -> ir.Value:
     """Give [bags, sum of widths]. Until then, the first axis of a matrix numbers the tables."""
     listed = [bag.rows.listed for bag in bags]
     stacked = lists.as_columns(listed)
     if stacked and (stacked.axis or not stacked.are_distinct()):
         stacked = None
     if stacked:
-        windows, columns = Windows(b, bags, lists.counts(b, listed, 0), 0), stacked.numbers
+        windows, columns = (
+            Windows(b, bags, lists.counts(b, listed, 0), 0, is_on_card),
+            stacked.numbers,
+        )
         ids, offsets = _from_a_row_each(b, is_odd := _is_odd(b, windows), windows, listed, stacked)
     else:
         whole = lists.join(b, listed, INT64, 0)
-        windows, columns = Windows(b, bags, whole.counts, 0), [0] * len(bags)
+        windows, columns = Windows(b, bags, whole.counts, 0, is_on_card), [0] * len(bags)
         ids, offsets = _from_one_row(b, is_odd := _is_odd(b, windows), windows, whole)
     tensors, starts = tables.in_a_row(bags)
     table = b.stored(joined.join(tensors, [sum(tensor.size for tensor in tensors)]), "table")

@@ -33,7 +33,9 @@ class Windows:
     In every matrix here `axis` numbers the tables, and the other axis the bags.
     """
 
-    def __init__(self, b: Builder, bags: Sequence[Bag], counts: ir.Value, axis: int) -> None:
+    def __init__(
+        self, b: Builder, bags: Sequence[Bag], counts: ir.Value, axis: int, is_on_card: bool = False
+    ) -> None:
         bag, self.counts, self._along = bags[0], counts, 1 - axis
         offsets = [each.bounds for each in bags if isinstance(each.bounds, Offsets)]
         self.has_end, self.has_spares = offsets[0].has_end, bag.rows.whole is not None
@@ -41,6 +43,9 @@ class Windows:
         self._overruns = self.has_end and bag.overruns and bag.pooling is Kind.MAX
         self.zeros = lists.for_each_table(b, [0] * len(bags), axis)
         self.given = lists.side_by_side(b, [each.starts for each in offsets], axis, bag.needs_a_bag)
+        if is_on_card and self.given.is_graph_input():
+            # onnxruntime would join an input and a shape on the host, but not a node's result.
+            self.given = greatest(b, self.given, b.integers(-END))
         if bag.needs_a_bag:
             is_filled = guards.AtLeast(Length(self.given, self._along), 1 + self.has_end)
             self.given = guards.require(b, self.given, [is_filled], rank=2)
