@@ -8,7 +8,7 @@ from splitv_onnx import spec
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.symbols import INVENTED
 from splitv_onnx.graph.traits import Trait, has_trait
-from splitv_onnx.graph.walking import all_nodes
+from splitv_onnx.graph.walking import all_nodes, subgraphs, user_functions
 from splitv_onnx.shapes.inference import infer
 from splitv_onnx.splits.reading import is_split
 
@@ -63,8 +63,15 @@ def item_bytes(value: ir.Value) -> float:
 
 def bytes_copied(model: ir.Model) -> int:
     """Sum what the nodes that only move data write in one run. An unknown dimension counts as 1."""
+    graphs = [model.graph, *(function.graph for function in user_functions(model))]
+    return sum(_copied_in(graph, model) for graph in graphs)
+
+
+def _copied_in(graph: ir.Graph, model: ir.Model) -> int:
     total = 0
-    for node in all_nodes(model):
+    for node in graph:
+        # Of an If, only one branch runs.
+        total += max((_copied_in(body, model) for _, body in subgraphs(node)), default=0)
         if has_trait(node, Trait.COPIES):
             if all(value is None or facts.stored_tensor(value) for value in node.inputs):
                 continue  # Runtimes do this once, at load.
