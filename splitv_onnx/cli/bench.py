@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import time
 from typing import Any
 
 from splitv_onnx import files, progress
@@ -69,7 +70,9 @@ def execute(options: argparse.Namespace) -> int:
             raise VerificationError(f"the kernel's outputs differ: {problem}")
         long = rows.repeated(feeds)
         each = [feeds, long, feeds] if is_swapped else [long, feeds, long]
-        samples = stopwatch.interleave(opened, each, options.seconds)
+        is_alone = options.threads == 1 and providers == [sessions.CPU]
+        clock = stopwatch.ONE_THREAD_CLOCK if is_alone else time.perf_counter
+        samples = stopwatch.interleave(opened, each, options.seconds, clock=clock)
         del opened
         profiles = [
             _profiled(model, options, own, Spread.of(row).median)
