@@ -12,6 +12,7 @@ from splitv_onnx.passes.rules.pipelines.drafts import drafts_of
 from splitv_onnx.passes.rules.pipelines.rewriting import Rewrite
 from splitv_onnx.passes.rules.pipelines.search import Survey
 from splitv_onnx.shapes.inference import infer
+from splitv_onnx.targets.emitting import Target
 
 
 def pipeline(inputs, body, outputs="float[?, ?] y", ml=2, opset=18, **weights):
@@ -27,10 +28,8 @@ def every_draft(source, target="standard"):
         model.opset_imports.setdefault("ai.onnx.ml", 2)
         infer(model)
         with Editor(model) as editor:
-            survey = Survey(list(model.graph), Context(editor, None, ()))
-            by_end = [
-                list(drafts_of(end, survey.reading, target == "custom")) for end in survey.ends()
-            ]
+            survey = Survey(list(model.graph), Context(editor, Target(target), ()))
+            by_end = [list(drafts_of(end, survey.reading, survey.style)) for end in survey.ends()]
             drafts = max(
                 by_end, key=lambda own: (own and len(own[0].region.records)) or 0, default=[]
             )

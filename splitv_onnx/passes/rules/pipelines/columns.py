@@ -14,9 +14,13 @@ import onnx_ir as ir
 from splitv_onnx.passes.patterns.weights import Array
 
 Dtype = np.dtype[Any]
-BOOL, DOUBLE, FLOAT, INT32, INT64, TEXT = map(np.dtype, ("?", "f8", "f4", "i4", "i8", "O"))
+BOOL, BYTE, DOUBLE, FLOAT, INT32, INT64, TEXT = map(
+    np.dtype, ("?", "u1", "f8", "f4", "i4", "i8", "O")
+)
 WORD_TYPES = (TEXT, INT64, FLOAT)
 """Those that a LabelEncoder takes and gives."""
+MOST_SPELLED_OUT = 256
+"""A one-hot of more categories is no table, which would grow with their square."""
 
 Settings = tuple[tuple[str, Any], ...]
 
@@ -122,6 +126,11 @@ class Finite(Column):
         if self.hot is None:
             return self.levels
         return np.where(self.hot.places == self.hot.place, self.levels[1:], self.levels[:1])
+
+
+def is_one_hot(column: Column, above: int = 0) -> bool:
+    """Tell whether it is a column of a one-hot matrix of more than so many categories."""
+    return isinstance(column, Finite) and bool(column.hot) and column.key.cases > above + 1
 
 
 def constant_beside(column: Column, number: np.generic) -> Finite:

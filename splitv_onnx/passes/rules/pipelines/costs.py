@@ -47,9 +47,11 @@ _RATES = {
     "Concat": _Rates(350, written=0.15, run=3.2, word=14),
     EXTRACTOR: _Rates(350, written=0.45, run=2),
     "FeatureVectorizer": _Rates(500, written=0.6, run=6),
-    "Gather": _Rates(500, written=5, word=14),
+    "Gather": _Rates(500, written=7, word=14),
+    "GatherElements": _Rates(450, written=0.9, run=4),
     "Imputer": _Rates(350, written=0.8),
     "LabelEncoder": _Rates(450, read=3.4, word=5),
+    "MatMulInteger": _Rates(900, read=0.1, written=0.5),
     "Normalizer": _Rates(350, written=3, run=5),
     "OneHot": _Rates(600, read=5, written=2),
     "OneHotEncoder": _Rates(350, read=6, written=0.1, word=12),
@@ -58,8 +60,8 @@ _RATES = {
     "Where": _Rates(1200, written=1.5, word=40),
     split_gather.NAME: _Rates(800, read=2, written=0.15),
 }
-_LOOKUP = _Rates(500, read=5.5, written=0.25)
-_BROADCAST_ROW, _PORT = 25, 80
+_LOOKUP = _Rates(500, read=8, written=0.25)
+_BROADCAST_ROW, _PORT = 22, 80
 
 
 def cost_of(op_type: str, inputs: Sequence[Size], outputs: Sequence[Size]) -> Array:
@@ -76,6 +78,13 @@ def cost_of(op_type: str, inputs: Sequence[Size], outputs: Sequence[Size]) -> Ar
     ports = max(len(given), len(outputs))
     row = rates.read * read + rates.written * written + rates.run * ports
     row += rates.word * (written if outputs[0].is_text else read * given[0].is_text)
-    if rates is _ELEMENTWISE and written > 1:
-        row += _BROADCAST_ROW * any(s.elements != (1 if s.is_constant else written) for s in inputs)
+    if rates is _ELEMENTWISE and _goes_row_by_row(inputs, written):
+        row += _BROADCAST_ROW
     return np.array([rates.call + _PORT * (ports - 1), row])
+
+
+def _goes_row_by_row(inputs: Sequence[Size], width: int) -> bool:
+    """onnxruntime does that to broadcast, unless it is one number over several columns."""
+    if width == 1:
+        return any(size.is_constant for size in inputs)
+    return any(size.elements != (1 if size.is_constant else width) for size in inputs)

@@ -10,31 +10,29 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.patterns.weights import Array
-from splitv_onnx.passes.rules.pipelines.columns import Column, Finite
+from splitv_onnx.passes.rules.pipelines.columns import MOST_SPELLED_OUT, Column, Finite, is_one_hot
 from splitv_onnx.passes.rules.pipelines.costs import Size, cost_of
-from splitv_onnx.passes.rules.pipelines.layers import Absorption, Layer
+from splitv_onnx.passes.rules.pipelines.layers import Absorbed, Absorption, Layer
 from splitv_onnx.passes.rules.pipelines.reading.state import Grid, Reading, Record, row_shape
 from splitv_onnx.passes.rules.pipelines.regions import Region, region_of
 from splitv_onnx.passes.rules.pipelines.writing.matrices import Matrices, Style
 from splitv_onnx.passes.rules.pipelines.writing.program import Program, Term
 from splitv_onnx.passes.rules.pipelines.writing.steps import work_out
 
-MOST_SPELLED_OUT = 256
-"""A one-hot of more categories is no table, which would grow with their square."""
-
 
 @dataclasses.dataclass
 class End:
-    """Where lanes end: a value that other nodes need, or the layer that reads it."""
+    """Where lanes end: a value that other nodes need, or the layers that read it."""
 
     value: ir.Value
-    node: ir.Node
-    layer: Layer | None = None
+    nodes: list[ir.Node]
+    """Those that are replaced, in the graph's order."""
+    layers: Sequence[Layer] = ()
 
     @property
     def also_read(self) -> list[ir.Value]:
-        """Give a Gemm's bias, which stays."""
-        return list(filter(None, self.node.inputs[2:])) if self.layer else []
+        """Give the Gemms' biases, which stay."""
+        return [value for layer in self.layers for value in layer.node.inputs[2:] if value]
 
 
 @dataclasses.dataclass
@@ -43,8 +41,9 @@ class Draft:
     region: Region
     program: Program
     result: Term
-    matrix: Array | None
-    """The layer's new weights."""
+    matrices: list[Array]
+    """The layers' new weights."""
+    addend: Term | None
     keys: int
 
     def old_cost(self) -> Array:
@@ -52,11 +51,12 @@ class Draft:
         return sum(map(node_cost, self.region.records), np.array([calls, 0.0]))
 
     def new_cost(self) -> Array:
-        if self.matrix is None:
-            return self.program.cost()
-        return self.program.cost() + cost_of(
-            "Gemm", [self.result.size], [Size(self.matrix.shape[1])]
-        )
+        cost = self.program.cost()
+        for matrix in self.matrices:
+            cost += cost_of("Gemm", [self.result.size], [Size(matrix.shape[1])])
+        if self.addend:
+            cost += cost_of("Add", [self.addend.size] * 2, [self.addend.size])
+        return cost
 
 
 def node_cost(node: ir.Node) -> Array:
@@ -72,42 +72,52 @@ def _size(value: ir.Value) -> Size:
     return Size(width, is_text=dtype == ir.DataType.STRING)
 
 
-def drafts_of(end: End, reading: Reading, has_kernels: bool) -> Iterator[Draft]:
-    styles = [Style(is_for_few_rows, has_kernels) for is_for_few_rows in (False, True)]
-    record = Record([end.value], is_exact=False) if end.layer else reading.records[end.node]
+def drafts_of(end: End, reading: Reading, style: Style) -> Iterator[Draft]:
+    lasts = {
+        node: Record([end.value], is_exact=False) if end.layers else reading.records[node]
+        for node in end.nodes
+    }
     for kept, grid in _with_one_hots_kept(end.value, reading):
-        columns = end.layer.columns(grid) if end.layer else list(grid.flat)
-        region = region_of(end.node, record, columns, kept, end.also_read, reading)
-        choices: list[tuple[list[Column], Array | None]] = [(columns, None)]
-        if end.layer:
-            absorption = Absorption(columns, end.layer.matrix)
-            choices = [absorption.of(keys, has_kernels) for keys in absorption.choices()]
-        for chosen, matrix in choices:
-            if not _has_one_hot(chosen, MOST_SPELLED_OUT):
-                yield from (_draft(end, region, chosen, matrix, style) for style in styles)
+        columns = list(grid.flat)
+        choices = [Absorbed(columns, np.empty((len(columns), 0)))]
+        if end.layers:
+            absorption = Absorption(grid, end.layers)
+            choices = [absorption.of(keys, style.has_kernels) for keys in absorption.choices()]
+        region = region_of(lasts, columns, kept, end.also_read, reading)
+        for choice in choices:
+            if not _has_one_hot(choice.columns, MOST_SPELLED_OUT):
+                for is_for_few_rows in (False, True):
+                    m = Matrices(style._replace(is_for_few_rows=is_for_few_rows), region.refused())
+                    yield _draft(end, region, choice, m)
 
 
-def _draft(
-    end: End, region: Region, columns: list[Column], matrix: Array | None, style: Style
-) -> Draft:
-    m = Matrices(style, region.refused())
-    work_out(m, columns)
-    if matrix is not None:
+def _draft(end: End, region: Region, choice: Absorbed, m: Matrices) -> Draft:
+    columns, matrix, added = choice
+    work_out(m, [*columns, *added])
+    matrices = []
+    if end.layers:
         order = m.in_order(columns)
-        columns, matrix = [columns[at] for at in order], matrix[order]
+        columns = [columns[at] for at in order]
+        edges = np.cumsum([layer.matrix.shape[1] for layer in end.layers[:-1]], dtype=int)
+        matrices = np.split(matrix[order], edges, axis=1)
     p, result = m.program, m.joined(columns)
     if unchecked := region.unchecked(m, result):
         work_out(m, unchecked)
         result = p.select(p.concat([result, m.joined(unchecked)]), range(result.width))
     shape = row_shape(end.value)[1:]
-    if len(shape) != 1:
-        result = p.reshape(result, -1, *(shape if matrix is None else (*shape[:-1], result.width)))
+
+    def shaped(term: Term) -> Term:
+        if len(shape) == 1:
+            return term
+        return p.reshape(term, -1, *((*shape[:-1], term.width) if end.layers else shape))
+
     keys = len(m.keys | {column.key for column in m.places if isinstance(column, Finite)})
-    return Draft(end, region, p, result, matrix, keys)
+    addend = shaped(m.joined(added)) if added else None
+    return Draft(end, region, p, shaped(result), matrices, addend, keys)
 
 
 def _has_one_hot(columns: Sequence[Column] | Grid, above: int) -> bool:
-    return any(isinstance(c, Finite) and c.hot and c.key.cases > above + 1 for c in columns)
+    return any(is_one_hot(column, above) for column in columns)
 
 
 def _with_one_hots_kept(value: ir.Value, reading: Reading) -> Iterator[tuple[set[ir.Value], Grid]]:

@@ -1,7 +1,7 @@
 """The nodes that would go if a value were written anew, and the checks that must not go with them."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -10,7 +10,6 @@ from splitv_onnx.graph.internals import readers
 from splitv_onnx.passes.patterns.weights import Array
 from splitv_onnx.passes.rewrite.refusals import going_with
 from splitv_onnx.passes.rules.pipelines.columns import (
-    TEXT,
     Column,
     Finite,
     Key,
@@ -52,11 +51,7 @@ class Region:
         for value in self.boundary:
             would_go = value.producer() and value not in p.given and self._is_private(value)
             if would_go or p.rows_of(value) != p.rows_of(result):
-                first = self.reading.as_source(value).flat[0]
-                is_text = first.dtype == TEXT
-                columns.append(
-                    constant_beside(first, zero) if is_text else cast(first, result.dtype)
-                )
+                columns.append(constant_beside(self.reading.as_source(value).flat[0], zero))
         return columns
 
     def _is_private(self, value: ir.Value) -> bool:
@@ -64,8 +59,7 @@ class Region:
 
 
 def region_of(
-    last: ir.Node,
-    record: Record,
+    lasts: Mapping[ir.Node, Record],
     columns: Sequence[Column],
     kept: Collection[ir.Value],
     also_read: Collection[ir.Value],
@@ -75,9 +69,9 @@ def region_of(
     stay = {column.value for column in ancestry(columns) if isinstance(column, Source)}
     stay.update(also_read)
     while True:
-        going = dict.fromkeys(going_with([last], stay))
-        records, boundary = {last: record}, dict[ir.Value, None]()
-        waiting = [record]
+        going = dict.fromkeys(going_with(lasts, stay))
+        records, boundary = dict(lasts), dict[ir.Value, None]()
+        waiting = list(lasts.values())
         for each in waiting:
             for value in each.operands:
                 node = value.producer()

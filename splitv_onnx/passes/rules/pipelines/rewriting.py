@@ -24,34 +24,40 @@ class Rewrite(Plan):
     def __post_init__(self) -> None:
         draft, nodes = self.draft, self.draft.region.records
         kinds = [name for name, _ in Counter(node.op_type for node in nodes).most_common()]
-        count = len(draft.program.terms) + bool(draft.end.layer)
+        count = len(draft.program.terms) + len(draft.matrices) + bool(draft.addend)
         tables = f", with tables for {counted(draft.keys, 'column')}" * bool(draft.keys)
         self._description = (
             f"{counted(len(nodes), 'node')} ({some_of(kinds, 3)}) became {count:,}{tables}, "
-            f"into '{node_label(draft.end.node)}'"
+            f"into '{node_label(draft.end.nodes[0])}'"
         )
 
     def apply(self, editor: Editor) -> None:
         draft, end = self.draft, self.draft.end
-        b = editor.builder(end.node)
-        result = draft.program.write(b, draft.result)
-        if end.layer and draft.matrix is not None:
-            end.layer.write(b, result, draft.matrix)
+        builders = list(map(editor.builder, end.nodes))
+        b = builders[0]
+        values = draft.program.write(b)
+        result, addend = values[draft.result], values[draft.addend] if draft.addend else None
+        if end.layers:
+            for layer, matrix, own in zip(end.layers, draft.matrices, builders, strict=True):
+                layer.write(own, result, matrix, addend)
         elif b.nodes and result.producer() is b.nodes[-1]:
             b.rename_last(end.value)
         else:
             b.node("Identity", [result], [end.value])
         if any(is_ml_op(node, "LabelEncoder") for node in b.nodes):
             _allow_keys(editor)
-        for node in b.nodes:
-            node.meta[MADE_HERE] = True
-        editor.replace([end.node], b)
+        for node, own in zip(end.nodes, builders, strict=True):
+            for new in own.nodes:
+                new.meta[MADE_HERE] = True
+            editor.insert(own, node)
+        editor.prune(end.nodes)
 
     def is_exact(self) -> bool:
         return all(record.is_exact for record in self.draft.region.records.values())
 
-    def description(self) -> str:
-        return self._description
+    def description(self) -> str | None:
+        is_second_look = all(MADE_HERE in node.meta for node in self.draft.region.records)
+        return None if is_second_look else self._description
 
 
 def _allow_keys(editor: Editor) -> None:

@@ -1,6 +1,7 @@
 """Finding where a graph's columns end, and choosing how to write each such place."""
 
 import graphlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,12 +18,14 @@ from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.refusals import keep_checks
 from splitv_onnx.passes.rewrite.rule import Decline, Finding, Plan
 from splitv_onnx.passes.rules.pipelines import costs
-from splitv_onnx.passes.rules.pipelines.columns import TEXT, Finite
+from splitv_onnx.passes.rules.pipelines.columns import TEXT, is_one_hot
 from splitv_onnx.passes.rules.pipelines.drafts import Draft, End, drafts_of, node_cost
-from splitv_onnx.passes.rules.pipelines.layers import read_layer
+from splitv_onnx.passes.rules.pipelines.layers import Layer, read_layer
 from splitv_onnx.passes.rules.pipelines.reading import READERS, read
 from splitv_onnx.passes.rules.pipelines.reading.state import Reading, Unread
 from splitv_onnx.passes.rules.pipelines.rewriting import MADE_HERE, Rewrite, why_not_writable
+from splitv_onnx.passes.rules.pipelines.writing.matrices import Style
+from splitv_onnx.passes.rules.pipelines.writing.scales import Scales
 from splitv_onnx.targets.emitting import Target
 
 PIPELINE_OPS = frozenset(op_type for domain, op_type in READERS if domain == ML_DOMAIN)
@@ -31,6 +34,7 @@ _NOISE = 0.02
 """The share of its time that a model may lose at one batch size, for a gain at another."""
 _LEAST_GAIN = 0.05
 """Of the time of the nodes that go."""
+_QUANTIZED = ("Conv", "Gemm", "MatMul")
 _WORTH_A_REASON = 6
 """Fewer nodes are no lanes."""
 
@@ -65,14 +69,25 @@ class Survey:
     def __init__(self, nodes: list[ir.Node], context: Context) -> None:
         self._nodes, self._context = nodes, context
         self.reading = read(nodes, context)
-        self._layers = {
-            node: layer
-            for node in nodes
-            if node not in self.reading.records and node.inputs
-            if node.inputs[0] in self.reading.grids and (layer := read_layer(node))
-        }
+        self._layers: dict[ir.Node, Layer] = {}
+        self._fixed_weights: dict[ir.Node, str] = {}
+        for node in nodes:
+            if (
+                node not in self.reading.records
+                and node.inputs[:1]
+                and node.inputs[0] in self.reading.grids
+            ):
+                try:
+                    self._layers.update({node: layer} if (layer := read_layer(node)) else {})
+                except Decline as reason:
+                    self._fixed_weights[node] = str(reason)
         if cuts := set(filter(self._is_worth_sharing, self.reading.grids)):
             self.reading = read(nodes, context, cuts)
+        is_custom, opset = context.target is Target.CUSTOM, context.opset(nodes[0])
+        # A model with our ops in it is quantized before, and one with no such layer gains nothing.
+        may_be_quantized = not is_custom and any(is_op(node, *_QUANTIZED) for node in nodes)
+        scales = Scales(self.reading if may_be_quantized else None)
+        self.style = Style(opset, is_custom and opset >= bodies.OLDEST_OPSET, scales)
         self._whole = _cost_of_a_run(context.model, self.reading, [*self._layers])
         self._lost = np.zeros(2)
 
@@ -90,24 +105,24 @@ class Survey:
     def _is_worth_sharing(self, value: ir.Value) -> bool:
         if not self._is_needed(value) or not any(n in self.reading.records for n in readers(value)):
             return False
-        return not any(isinstance(c, Finite) and c.hot for c in self.reading.grids[value].flat)
+        return not any(map(is_one_hot, self.reading.grids[value].flat))
 
     def ends(self) -> Iterator[End]:
         """Yield the last ones first, since they may take the earlier ones with them."""
-        grids = self.reading.grids
+        grids, together = self.reading.grids, defaultdict[object, list[Layer]](list)
+        for node, layer in self._layers.items():
+            together[node.inputs[0], layer.matrix.dtype].append(layer)
+        by_first = {layers[0].node: layers for layers in together.values()}
         for node in filter(self._context.is_live, reversed(self._nodes)):
-            value = node.inputs[0] if node in self._layers else node.outputs[0]
+            value = node.inputs[0] if node in by_first else node.outputs[0]
             if value is None or value not in grids or grids[value].flat[0].dtype == TEXT:
                 continue
-            if node in self._layers:
+            if node in by_first:
+                layers = [each for each in by_first[node] if self._context.is_live(each.node)]
                 if not self.reading.is_source(value):
-                    yield End(value, node, self._layers[node])
-            elif len(node.outputs) == 1 and self._is_wanted(value):
-                yield End(value, node)
-
-    def _is_wanted(self, value: ir.Value) -> bool:
-        by_layers = sum(node in self._layers for node in readers(value))
-        return self._is_needed(value) or by_layers > 1
+                    yield End(value, [layer.node for layer in layers], layers)
+            elif len(node.outputs) == 1 and self._is_needed(value):
+                yield End(value, [node])
 
     def findings(self) -> Iterator[Finding]:
         for end in self.ends():
@@ -117,21 +132,18 @@ class Survey:
                 found = Decline(f"its result {reason}")
             except Decline as reason:
                 found = reason
-            if isinstance(found, Plan) or (found and MADE_HERE not in end.node.meta):
-                yield end.node, found
+            if found:
+                yield end.nodes[0], found
         for node, why in self.reading.unread.items():
-            if _is_pipeline_op(node) and self._context.is_live(node) and MADE_HERE not in node.meta:
+            if _is_pipeline_op(node) and self._context.is_live(node) and _is_a_lane(node):
                 yield node, Decline(f"the {node.op_type} {why}")
 
     def _plan(self, end: End) -> Plan | None:
         context = self._context
-        has_kernels = (
-            context.target is Target.CUSTOM and context.opset(end.node) >= bodies.OLDEST_OPSET
-        )
         rows = (context.typical_shape(end.value) or (None,))[0]
         batches = np.array([(1, each) for each in ([rows] if isinstance(rows, int) else _BATCHES)])
         whole, paying, nodes = batches @ self._whole, list[tuple[float, Array, Draft]](), 0
-        for draft in drafts_of(end, self.reading, has_kernels):
+        for draft in drafts_of(end, self.reading, self.style):
             if not nodes and not any(map(_is_pipeline_op, draft.region.records)) and not draft.keys:
                 return None  # `batch` knows such lanes better.
             nodes = max(nodes, len(draft.region.records))
@@ -146,7 +158,7 @@ class Survey:
             return None
         _, change, best = min(paying, key=lambda each: each[0])
         excused = {*best.region.records, *filter(self._gives_a_constant, best.region.helpers)}
-        keep_checks(context, [end.node], [*best.program.given, *end.also_read], excused)
+        keep_checks(context, end.nodes, [*best.program.given, *end.also_read], excused)
         self._lost += change
         return Rewrite(best)
 
@@ -154,12 +166,21 @@ class Survey:
         return node.outputs[0] in self.reading.constants
 
     def _why_not(self, end: End, nodes: int) -> str | None:
-        columns = self.reading.grids[end.value].flat
-        if not end.layer and any(isinstance(column, Finite) and column.hot for column in columns):
+        if not end.layers and any(map(is_one_hot, self.reading.grids[end.value].flat)):
+            for reason in filter(None, map(self._fixed_weights.get, readers(end.value))):
+                return f"a layer reads its one-hot matrix, but {reason}"
             return "no linear layer reads its one-hot matrix, and the encoders build that fastest"
-        if nodes >= _WORTH_A_REASON:
-            return "no other form of its columns is predicted to be faster at these batch sizes"
+        if nodes >= _WORTH_A_REASON and MADE_HERE not in end.nodes[0].meta:
+            is_known = isinstance((self._context.typical_shape(end.value) or (None,))[0], int)
+            where = "at this batch size" if is_known else "at every batch size; try --shape"
+            return f"no other form of its columns would be faster {where}"
         return None
+
+
+def _is_a_lane(node: ir.Node) -> bool:
+    """A classifier's last ArrayFeatureExtractor, which picks from its labels, is none."""
+    data = node.inputs[0] if node.inputs else None
+    return MADE_HERE not in node.meta and data is not None and facts.stored_tensor(data) is None
 
 
 def _cost_of_a_run(model: ir.Model, reading: Reading, layers: list[ir.Node]) -> Array:

@@ -15,6 +15,7 @@ from splitv_onnx.passes.rules.pipelines.columns import (
     DOUBLE,
     FLOAT,
     INT64,
+    MOST_SPELLED_OUT,
     TEXT,
     Column,
     Dtype,
@@ -24,6 +25,7 @@ from splitv_onnx.passes.rules.pipelines.columns import (
     Settings,
     Step,
     Vocabulary,
+    is_one_hot,
 )
 from splitv_onnx.passes.rules.pipelines.reading import levels
 from splitv_onnx.passes.rules.pipelines.reading.state import (
@@ -65,10 +67,14 @@ def _as_finite(
 ) -> Finite | None:
     first, *others = (each for each in operands if isinstance(each, Column))
     if not isinstance(first, Finite) or not all(
-        isinstance(each, Finite) and each.key is first.key and each.hot is first.hot
-        for each in others
+        isinstance(each, Finite) and each.key is first.key for each in others
     ):
         return None
+    if any(isinstance(each, Finite) and each.hot is not first.hot for each in others):
+        if first.key.cases > MOST_SPELLED_OUT + 1:
+            return None
+        spelled = [Finite(o.key, o.spelled_out()) if isinstance(o, Finite) else o for o in operands]
+        return _as_finite(op_type, spelled, dtype, settings, {})
     # The columns of a one-hot matrix share their levels, and so are worked out once.
     name = tuple(id(each.levels) if isinstance(each, Finite) else repr(each) for each in operands)
     if name not in known:
@@ -86,8 +92,8 @@ def _as_array(operand: Any) -> Any:
 
 def _as_step(op_type: str, operands: Sequence[Any], dtype: Dtype, settings: Settings) -> Column:
     columns = [each for each in operands if isinstance(each, Column)]
-    if any(isinstance(each, Finite) and each.hot for each in columns):
-        raise Unread("mixes a one-hot matrix with other columns")
+    if any(is_one_hot(each, MOST_SPELLED_OUT) for each in columns):
+        raise Unread("mixes a wide one-hot matrix with other columns")
     if dtype != TEXT and all(each.dtype != TEXT for each in columns):
         return Step(dtype, op_type, operands, settings)
     if op_type == "Where":
@@ -193,7 +199,7 @@ def _binarize(site: Site) -> Grid:
 
 def _normalize(site: Site) -> Grid:
     grid = _matrix(site)
-    if any(isinstance(column, Finite) and column.hot for column in grid.flat):
+    if any(map(is_one_hot, grid.flat)):
         raise Unread("reads a whole one-hot matrix")
     return grid_of(Normalized(list(grid.flat), site.get("norm", "MAX")).parts, grid.shape)
 

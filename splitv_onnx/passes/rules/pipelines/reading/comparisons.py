@@ -7,17 +7,19 @@ import numpy as np
 
 from splitv_onnx.passes.rules.pipelines.columns import Bins, Column, Finite, Step
 from splitv_onnx.passes.rules.pipelines.reading.levels import COMPARISONS
+from splitv_onnx.passes.rules.pipelines.reading.state import Reading
 
 _MOST_EDGES = 2**10
 
 
-def as_bins(columns: Sequence[Column]) -> list[Finite] | None:
+def as_bins(columns: Sequence[Column], reading: Reading) -> list[Finite] | None:
     """Read columns that are each `Cast(x < edge)`, of which the last may be `y * 0 + 1` instead.
 
     That is how skl2onnx writes a 1, and it is NaN wherever `y` is not finite.
     """
     *others, last = columns
-    is_spoilt = bool(others) and _with_number(_with_number(last, "Add", 1), "Mul", 0) is not None
+    spoiler = _with_number(_with_number(last, "Add", 1), "Mul", 0) if others else None
+    is_spoilt = spoiler is not None
     tests = [test for test in map(_comparison, others if is_spoilt else columns) if test]
     if len(tests) + is_spoilt < len(columns) or len(tests) > _MOST_EDGES:
         return None
@@ -27,7 +29,7 @@ def as_bins(columns: Sequence[Column]) -> list[Finite] | None:
         return None
     # In the order in which they come to hold, as the count of those that do grows.
     edges = np.unique(numbers)[:: -1 if op_type.startswith("Less") else 1]
-    key = Bins(column, op_type, edges, last if is_spoilt else None)
+    key = Bins(column, op_type, edges, spoiler and reading.step("Sub", spoiler, spoiler))
     counts = np.arange(key.cases) // (1 + is_spoilt)
     table = counts > (edges == numbers[:, None]).argmax(axis=1)[:, None]
     finite = [Finite(key, levels) for levels in table.astype(last.dtype)]

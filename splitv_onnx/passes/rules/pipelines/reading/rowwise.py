@@ -88,24 +88,22 @@ def _reduce(site: Site) -> Grid:
     if op_type == "ReduceProd" and grid.size <= _MOST_FACTORS and columns[0].dtype.kind == "f":
         site.record.is_exact = grid.size <= 2
         return grid_of([functools.reduce(functools.partial(_times, site), columns)], shape)
-    if op_type == "ReduceSum" and (finite := columns if sole_key(grid) else as_bins(columns)):
+    if op_type == "ReduceSum" and (
+        finite := columns if sole_key(grid) else as_bins(columns, site.reading)
+    ):
         return _summed(site, finite, np.ones((len(finite), 1)))
     return _whole(site)
 
 
 def _times(site: Site, one: Column, other: Column) -> Column:
-    """A polynomial's terms share their lower degrees."""
-    products = site.reading.products
-    if (one, other) not in products:
-        factors = [grid_of([each], (1,)) for each in (one, other)]
-        products[one, other] = mapped("Mul", factors, one.dtype).item()
-    return products[one, other]
+    product = mapped("Mul", [grid_of([each], (1,)) for each in (one, other)], one.dtype).item()
+    return product if isinstance(product, Finite) else site.reading.step("Mul", one, other)
 
 
 def _argmax(site: Site) -> Grid:
     grid = site.grid()
     axis = site.axis(site.get("axis", 0), grid.ndim)
-    finite = as_bins(list(grid.flat)) if grid.size == grid.shape[axis] else None
+    finite = as_bins(list(grid.flat), site.reading) if grid.size == grid.shape[axis] else None
     if finite is None or site.get("select_last_index"):
         return _whole(site)
     table = np.stack([column.levels for column in finite], axis=1)

@@ -23,6 +23,7 @@ from splitv_onnx.passes.rules.pipelines.columns import (
     Dtype,
     Key,
     Source,
+    Step,
     Vocabulary,
 )
 
@@ -66,9 +67,14 @@ class Reading:
         self.constants: dict[ir.Value, Array] = {}
         self.records: dict[ir.Node, Record] = {}
         self.unread: dict[ir.Node, str] = {}
-        self.products: dict[tuple[Column, Column], Column] = {}
         self.spare_levels = _MOST_LEVELS
+        self._steps: dict[tuple[str, Column, Column], Column] = {}
         self._sources: dict[ir.Value, Grid] = {}
+
+    def step(self, op_type: str, one: Column, other: Column) -> Column:
+        """Give the same column each time, as for the lower degrees that a polynomial's terms share."""
+        key = op_type, one, other
+        return self._steps.setdefault(key, Step(one.dtype, op_type, key[1:]))
 
     def is_source(self, value: ir.Value) -> bool:
         return value not in self.grids or value in self.cuts

@@ -10,7 +10,9 @@ import numpy as np
 from splitv_onnx.passes.patterns.weights import Array
 from splitv_onnx.passes.rules.pipelines.columns import (
     BOOL,
+    BYTE,
     FLOAT,
+    INT32,
     INT64,
     Bins,
     Key,
@@ -25,6 +27,10 @@ _NO_ROW = 2**31 - 1
 """The row of a case that the source refuses. Looking it up fails."""
 _LARGEST_CROSSING = 2**16
 """Of a table that has a row for each column and each word of any column."""
+GATHER_ELEMENTS, _MATMUL_INTEGER = 11, 10
+"""The opsets that brought them."""
+_FEW_EDGES = 16
+"""Above it, only columns with about as many edges are compared together."""
 
 
 @dataclasses.dataclass
@@ -32,7 +38,11 @@ class Rows:
     ids: Term
     keys: list[Key]
     """One for each column of the ids."""
-    table: Array
+    tables: list[Array]
+
+    @property
+    def width(self) -> int:
+        return int(self.tables[0].shape[1])
 
 
 def encoded(m: Matrices, data: Term, words: Sequence[Hashable], levels: Array) -> Term:
@@ -56,27 +66,47 @@ def kinds_of(m: Matrices, keys: Sequence[Key]) -> list[list[Key]]:
         column = key.column
         is_alone = isinstance(column, Source) and m.places[column].term.width == 1
         if isinstance(key, Bins):
-            kinds[column.dtype, key.comparison, key.spoiler].append(key)
+            size = max(len(key.edges), _FEW_EDGES).bit_length()
+            kinds[column.dtype, key.comparison, bool(key.spoiler), size].append(key)
         else:
             kinds[key if is_alone and not m.style.is_for_few_rows else column.dtype].append(key)
-    return [[kind[at] for at in m.in_order([k.column for k in kind])] for kind in kinds.values()]
+    parts = (part for kind in kinds.values() for part in m.by_range(kind, lambda k: [k.column]))
+    return [[part[at] for at in m.in_order([key.column for key in part])] for part in parts]
 
 
-def find_rows(m: Matrices, tables: Mapping[Key, Array]) -> Rows:
+def find_rows(m: Matrices, tables: Mapping[Key, Array], are_stacked: bool = True) -> Rows:
+    """The ids count through all the tables if those are stacked, and else start at 0 in each."""
     m.keys.update(tables)
     ids, order, stored, start = [], list[Key](), list[Array](), 0
     for keys in kinds_of(m, list(tables)):
         own = [tables[key] for key in keys]
-        starts = start + np.cumsum([0, *map(len, own[:-1])])
+        starts = (start + np.cumsum([0, *map(len, own[:-1])])) * are_stacked
         if bins := [key for key in keys if isinstance(key, Bins)]:
-            ids.append(_counted(m, bins, starts))
+            ids.append(_shifted(m, _counted(m, bins), starts))
         else:
             term, own = _found(m, [k for k in keys if isinstance(k, Vocabulary)], own, starts)
             ids.append(term)
         order += keys
         stored += own
         start += sum(map(len, own))
-    return Rows(m.program.concat(ids), order, np.concatenate(stored))
+    return Rows(m.program.concat(ids), order, stored)
+
+
+def are_twins(m: Matrices, tables: Mapping[Key, Array]) -> bool:
+    """Tell whether one table serves all the keys, as it does the words of a sequence."""
+    (first, table), *others = tables.items()
+    return all(
+        isinstance(first, Vocabulary)
+        and isinstance(key, Vocabulary)
+        and key.words == first.words
+        and own.tobytes() == table.tobytes()
+        and np.array_equal(m.refused.get(key, False), m.refused.get(first, False))
+        for key, own in others
+    )
+
+
+def _shifted(m: Matrices, ids: Term, starts: Array) -> Term:
+    return m.program.op("Add", ids, starts) if starts.any() else ids
 
 
 def _found(
@@ -88,8 +118,9 @@ def _found(
         np.where(m.refused.get(key, False), _NO_ROW, start + np.arange(key.cases))
         for key, start in zip(keys, starts, strict=True)
     ]
-    if len(keys) == 1:
-        return encoded(m, data, keys[0].words, rows[0]), tables
+    are_stacked = starts.any()
+    if are_twins(m, dict(zip(keys, tables, strict=True))):
+        return encoded(m, data, keys[0].words, rows[0]), tables[:1] if are_stacked else tables
     numbers: dict[Hashable, int] = {}
     known = [np.array([numbers.setdefault(w, len(numbers)) for w in key.words]) for key in keys]
     span = len(numbers) + 1
@@ -97,35 +128,51 @@ def _found(
     words = encoded(m, data, list(numbers), np.arange(span))
     is_strict = any(key in m.refused for key in keys)
     if not is_strict and len(keys) * span * tables[0].shape[1] <= _LARGEST_CROSSING:
-        crossed = [np.repeat(table[-1:], span, axis=0) for table in tables]
-        for wide, table, own in zip(crossed, tables, known, strict=True):
-            wide[own] = table[:-1]
-        return p.op("Add", words, offsets + starts[0]), crossed
+        crossed = [_crossed(*each, span) for each in zip(tables, known, strict=True)]
+        return _shifted(m, words, offsets * are_stacked + starts[0]), crossed
+    if len(keys) * span <= _LARGEST_CROSSING and m.style.opset >= GATHER_ELEMENTS:
+        by_word = np.stack([_crossed(*each, span) for each in zip(rows, known, strict=True)], 1)
+        return p.op("GatherElements", by_word, words), tables
     # A second encoder knows only the pairs that exist, and so grows no faster than the model.
     pairs = np.concatenate([own + offset for own, offset in zip(known, offsets, strict=True)])
     unknown = np.array([own[-1] for own in rows])
     is_shared = (unknown == _NO_ROW).all() or (
-        not is_strict and len({table[-1].tobytes() for table in tables}) == 1
+        are_stacked and not is_strict and len({table[-1].tobytes() for table in tables}) == 1
     )
     shifts = np.zeros_like(unknown) if is_shared else unknown
     shifted = [own[:-1] - shift for own, shift in zip(rows, shifts, strict=True)]
     levels = np.concatenate([*shifted, unknown[:1] - shifts[:1]])
     ids = encoded(m, p.op("Add", words, offsets), pairs.tolist(), levels)
-    return ids if is_shared else p.op("Add", ids, shifts), tables
+    return _shifted(m, ids, shifts), tables
 
 
-def _counted(m: Matrices, keys: Sequence[Bins], starts: Array) -> Term:
-    """Compare with all edges at once, with the rows last, where each comparison is one long run."""
+def _crossed(table: Array, known: Array, span: int) -> Array:
+    """Give a row for each word of any column. Those of other columns are unknown in this one."""
+    crossed = np.repeat(table[-1:], span, axis=0)
+    crossed[known] = table[:-1]
+    return crossed
+
+
+def _counted(m: Matrices, keys: Sequence[Bins]) -> Term:
+    """Compare with all edges at once, with the rows last, where each comparison is one long run.
+
+    A product counts far faster than a ReduceSum, and in integers a quantizer leaves it alone.
+    """
     p, first, most = m.program, keys[0], max(len(key.edges) for key in keys)
     edges = np.full((most, len(keys), 1), np.nan, first.column.dtype)  # A NaN never counts.
     for at, key in enumerate(keys):
         edges[: len(key.edges), at, 0] = key.edges
-    columns = p.op("Transpose", m.joined([key.column for key in keys]), perm=[1, 0])
-    holds = p.cast(p.op(first.comparison, columns, edges, width=edges.size, dtype=BOOL), FLOAT)
-    worth = np.full((1, most), 2 if first.spoiler else 1, FLOAT)
-    counts = p.op("MatMul", worth, p.reshape(holds, most, -1), width=len(keys))
-    counts = p.reshape(counts, len(keys), -1)
-    if first.spoiler:
-        is_spoilt = p.op("IsNaN", m.joined([first.spoiler]), dtype=BOOL)
-        counts = p.op("Add", counts, p.reshape(p.cast(is_spoilt, FLOAT), 1, -1))
-    return p.op("Add", p.cast(p.op("Transpose", counts, perm=[1, 0]), INT64), starts)
+    columns = p.transpose(m.joined([key.column for key in keys]))
+    holds = p.op(first.comparison, columns, edges, width=edges.size, dtype=BOOL)
+    has_integers = m.style.opset >= _MATMUL_INTEGER
+    op_type, bit, count = (
+        ("MatMulInteger", BYTE, INT32) if has_integers else ("MatMul", FLOAT, FLOAT)
+    )
+    worth = np.full((1, most), 2 if first.spoiler else 1, bit)
+    bits = p.reshape(p.cast(holds, bit), most, -1)
+    counts = p.reshape(p.op(op_type, worth, bits, width=len(keys), dtype=count), len(keys), -1)
+    if spoilers := [key.spoiler for key in keys if key.spoiler]:
+        spoilers = spoilers[:1] if len(set(spoilers)) == 1 else spoilers
+        is_spoilt = p.cast(p.op("IsNaN", m.joined(spoilers), dtype=BOOL), count)
+        counts = p.op("Add", counts, p.transpose(is_spoilt))
+    return p.cast(p.transpose(counts), INT64)

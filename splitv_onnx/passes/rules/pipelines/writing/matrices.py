@@ -1,21 +1,23 @@
 """Where the columns lie that a program has worked out, and bringing some side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from splitv_onnx.passes.patterns.weights import Array
-from splitv_onnx.passes.rules.pipelines.columns import (
-    Column,
-    Key,
-)
+from splitv_onnx.passes.rules.pipelines.columns import Column, Key
 from splitv_onnx.passes.rules.pipelines.writing.program import Program, Term
+from splitv_onnx.passes.rules.pipelines.writing.scales import Scales
+
+_Item = TypeVar("_Item")
 
 
 class Style(NamedTuple):
-    is_for_few_rows: bool
-    """Whether to save nodes, or else the work for each row."""
+    opset: int
     has_kernels: bool
+    scales: Scales
+    is_for_few_rows: bool = False
+    """Whether to save nodes, or else the work for each row."""
 
 
 class Place(NamedTuple):
@@ -39,6 +41,18 @@ class Matrices:
         places = [self.places[column] for column in columns]
         ranks = {term: rank for rank, term in enumerate(dict.fromkeys(p.term for p in places))}
         return sorted(range(len(places)), key=lambda k: (ranks[places[k].term], places[k].column))
+
+    def by_range(
+        self, items: list[_Item], columns_of: Callable[[_Item], Sequence[Column]]
+    ) -> list[list[_Item]]:
+        """Split items whose columns would be joined, where a quantizer would then do harm."""
+        operands = zip(*map(columns_of, items), strict=True)
+        if all(len({self.places[column].term for column in each}) == 1 for each in operands):
+            return [items]
+        parts: defaultdict[Hashable, list[_Item]] = defaultdict(list)
+        for item in items:
+            parts[tuple(map(self.style.scales.class_of, columns_of(item)))].append(item)
+        return list(parts.values())
 
     def joined(self, columns: Sequence[Column]) -> Term:
         places = [self.places[column] for column in columns]

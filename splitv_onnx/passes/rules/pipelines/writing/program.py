@@ -46,7 +46,7 @@ class Program:
     def __init__(self) -> None:
         self.terms: list[Term] = []
         self.given: dict[ir.Value, Term] = {}
-        self._joined: dict[tuple[Term, ...], Term] = {}
+        self._made: dict[Hashable, Term] = {}
         self._equal_rows: dict[Hashable, Hashable] = {}
 
     def rows_of(self, item: Term | ir.Value) -> Hashable:
@@ -91,21 +91,24 @@ class Program:
     def reshape(self, term: Term, *shape: int) -> Term:
         return self.op("Reshape", term, np.array(shape, np.int64))
 
+    def transpose(self, term: Term) -> Term:
+        return self.op("Transpose", term, perm=[1, 0])
+
     def concat(self, terms: Sequence[Term]) -> Term:
         parts = tuple(terms)
-        if len(parts) > 1 and parts not in self._joined:
-            self._joined[parts] = self.op(
-                "Concat", *parts, width=sum(t.width for t in parts), axis=1
-            )
-        return self._joined.get(parts, parts[0])
+        if len(parts) > 1 and parts not in self._made:
+            self._made[parts] = self.op("Concat", *parts, width=sum(t.width for t in parts), axis=1)
+        return self._made.get(parts, parts[0])
 
     def select(self, term: Term, picks: Sequence[int]) -> Term:
         if list(picks) == list(range(term.width)):
             return term
-        indices = np.array(picks, np.int64)
-        if term.dtype == BOOL:
-            return self.op("Gather", term, indices, width=len(picks), axis=1)
-        return self.op(EXTRACTOR, term, indices, width=len(picks))
+        if (key := (term, *picks)) not in self._made:
+            settings: dict[str, Any] = {"axis": 1} if term.dtype == BOOL else {}
+            op_type = "Gather" if settings else EXTRACTOR
+            indices = np.array(picks, np.int64)
+            self._made[key] = self.op(op_type, term, indices, width=len(picks), **settings)
+        return self._made[key]
 
     def cost(self) -> Array:
         total = np.zeros(2)
@@ -117,7 +120,7 @@ class Program:
             total += cost_of(term.op_type, sizes, [term.size])
         return total
 
-    def write(self, b: Builder, result: Term) -> ir.Value:
+    def write(self, b: Builder) -> dict[Term, ir.Value]:
         values = {term: value for value, term in self.given.items()}
 
         def value_of(operand: Term | Array | None) -> ir.Value | None:
@@ -132,4 +135,4 @@ class Program:
             else:
                 domain = ML_DOMAIN if term.op_type in _ML_OPS else ""
                 values[term] = b.op(term.op_type, *operands, domain=domain, **term.attributes)
-        return values[result]
+        return values

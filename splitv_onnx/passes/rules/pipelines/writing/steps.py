@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from splitv_onnx.passes.patterns.weights import Array
 from splitv_onnx.passes.rules.pipelines.columns import (
+    FLOAT,
     Column,
     Finite,
     Normalized,
@@ -24,6 +25,8 @@ from splitv_onnx.passes.rules.pipelines.writing.program import Term
 
 _TAKE_SCALARS = ("Clip", "Pow")
 """The one takes nothing else, and the other is far faster so."""
+_WIDEST_SCALER = 8
+"""It takes a remainder for each element, where a Sub and a Mul pay for each row."""
 
 
 def work_out(m: Matrices, columns: Iterable[Column]) -> None:
@@ -39,13 +42,19 @@ def work_out(m: Matrices, columns: Iterable[Column]) -> None:
                         sources[each.value] = m.program.take(each.value)
                     m.note([each], sources[each.value], each.index)
             case Step():
-                m.note(group, _steps(m, group))
+                for steps in m.by_range(group, _needs):
+                    m.note(steps, _steps(m, steps))
             case Finite():
                 lookups.look_up(m, group)
             case Normalized():
-                m.note((part for each in group for part in each.parts), _normalized(m, group))
+                for blocks in m.by_range(group, _needs):
+                    m.note((part for each in blocks for part in each.parts), _normalized(m, blocks))
             case RowSum() as total:
                 m.note(total.parts, lookups.add_up(m, total.tables))
+
+
+def _needs(column: Column) -> Sequence[Column]:
+    return column.needs
 
 
 def _kind(column: Column) -> Hashable:
@@ -70,15 +79,37 @@ def _steps(m: Matrices, steps: Sequence[Step]) -> Term:
     operands = zip(*(step.operands for step in steps), strict=True)
     data, *others = (_operand(m, each) for each in operands)
     settings = dict(first.settings)
-    if first.op_type not in ("Imputer", "Scaler"):
-        return op(first.op_type, data, *others, dtype=first.dtype, **settings)
-    lists = [np.broadcast_to(np.asarray(each), len(steps)).tolist() for each in others]
     if first.op_type == "Imputer":
-        settings[f"imputed_value_{first.settings[0][0].rpartition('_')[2]}s"] = lists[0]
+        kind = first.settings[0][0].rpartition("_")[2]
+        settings[f"imputed_value_{kind}s"] = _listed(others[0], len(steps))
         return op("Imputer", data, **settings)
-    if m.style.is_for_few_rows:
-        return op("Scaler", data, offset=lists[0], scale=lists[1])
-    return op("Mul", op("Sub", data, others[0]), others[1])  # A Scaler divides for each element.
+    if first.op_type in ("Add", "Mul", "Scaler") and first.dtype == FLOAT and len(first.needs) == 1:
+        (term,), numbers = _terms_and_numbers([data, *others])
+        return _scaled(m, steps, term, numbers)
+    return op(first.op_type, data, *others, dtype=first.dtype, **settings)
+
+
+def _terms_and_numbers(operands: Sequence[Term | Array | None]) -> tuple[list[Term], list[Array]]:
+    terms = [each for each in operands if isinstance(each, Term)]
+    return terms, [each for each in operands if isinstance(each, np.ndarray)]
+
+
+def _scaled(m: Matrices, steps: Sequence[Step], data: Term, numbers: list[Array]) -> Term:
+    """These spellings all give the same bits. A quantizer leaves a Sub and a Scaler alone."""
+    op, op_type, count = m.program.op, steps[0].op_type, len(steps)
+    are_alike = m.style.scales.are_alike(step.needs[0] for step in steps)
+    if op_type == "Add":
+        return op("Add", data, numbers[0]) if are_alike else op("Sub", data, np.array(-numbers[0]))
+    offset, scale = numbers if op_type == "Scaler" else (np.zeros((), FLOAT), numbers[0])
+    if are_alike and op_type == "Mul" and count > 1:
+        return op("Mul", data, scale)
+    if are_alike and count > _WIDEST_SCALER and not m.style.is_for_few_rows:
+        return op("Mul", op("Sub", data, offset), scale)
+    return op("Scaler", data, offset=_listed(offset, count), scale=_listed(scale, count))
+
+
+def _listed(numbers: Any, count: int) -> Any:
+    return np.broadcast_to(numbers, count).tolist()
 
 
 def _operand(m: Matrices, operands: Sequence[Any]) -> Term | Array | None:
