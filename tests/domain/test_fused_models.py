@@ -119,7 +119,9 @@ def test_run_says_how_they_ran(cli, monkeypatch, op_type):
 def test_verification_runs_the_kernel_and_the_function(op_type):
     model, feeds = onnx.load(stored(op_type)), feeds_of(op_type)
     source = sv.convert(model, "standard")
-    assert "on the kernel and on stock onnxruntime" in sv.verify(source, model, inputs=feeds)
+    assert "on the kernel library and on stock onnxruntime" in sv.verify(
+        source, model, inputs=feeds
+    )
     (function,) = model.functions
     function.node.append(onnx.helper.make_node("Neg", function.output, ["wrong"]))
     function.output[0] = "wrong"

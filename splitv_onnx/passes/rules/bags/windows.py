@@ -22,7 +22,6 @@ from splitv_onnx.passes.rules.bags.writing import (
     concat,
     cut,
     greatest,
-    least,
     total,
 )
 
@@ -74,9 +73,11 @@ class Windows:
         Where places wrap, the first may be negative.
         """
         bounds, zero = self.bounds(b), b.integers(0)
-        clamped, lowest = least(b, bounds, counts), b.op("Neg", counts)
+        # In onnxruntime-gpu 1.32, the CPU's Min and Max misjudge numbers between 2^31 and 2^32.
+        clamped = b.op("Where", b.op("Less", bounds, counts), bounds, counts)
+        lowest = b.op("Neg", counts)
         if self.wraps:
-            inside = greatest(b, clamped, lowest)
+            inside = b.op("Where", b.op("Less", clamped, lowest), lowest, clamped)
         else:
             from_the_end = greatest(b, b.op("Add", bounds, counts), zero)
             inside = b.op("Where", b.op("Less", bounds, zero), from_the_end, clamped)
