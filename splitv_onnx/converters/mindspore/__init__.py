@@ -88,8 +88,8 @@ def export(
         try:
             translate(_arguments.declare(call.example, {}))
         except ModelError:
-            raise ModelError(f"{error}. {_NO_CURE}") from error
-        raise ModelError(f"{error}. {_LIVE_CURE}") from error
+            raise _with_cure(error, _NO_CURE) from error
+        raise _with_cure(error, _LIVE_CURE) from error
     model = _finished(translated, target, opset)
     if verify:
         _checking.check(model, call.example, lambda x: _running.run_net(call, x), "MindSpore")
@@ -121,7 +121,7 @@ def from_mindir(
         except RefusedError as error:
             if all(isinstance(dim, int) for x in declared for dim in x.shape):
                 raise
-            raise ModelError(f"{error}. {_FILE_CURES[error.would_static_do]}") from error
+            raise _with_cure(error, _FILE_CURES[error.would_static_do]) from error
     model = _finished(translated, target, opset)
     is_absent = importlib.util.find_spec("mindspore") is None
     if verify and (trouble := _ABSENT if is_absent else _protobuf_trouble()):
@@ -136,6 +136,10 @@ def from_mindir(
 
         _checking.check(model, {}, lambda feeds: _running.run_saved(saved, feeds), "MindSpore")
     return model
+
+
+def _with_cure(error: ModelError, cure: str) -> ModelError:
+    return ModelError(f"{str(error).rstrip('.')}. {cure}")
 
 
 def _protobuf_trouble() -> str:

@@ -7,6 +7,7 @@ ClipByNorm's kernel for a CPU is wrong past the first row, so its formula is run
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Mapping
@@ -30,14 +31,22 @@ _SPLITS_WITHOUT_KERNEL = ("Chunk", "SplitTensor", "SplitWithSize")
 
 def run_net(call: Call, feeds: Feeds) -> list[Array]:
     """Compile for these very shapes, with no stand-in, so that the answer owes nothing to ours."""
-    with _scratch.folder() as folder:
-        inputs = [ms.Tensor(x) for x in feeds.values()]
-        return _run(_saving.save(_wrapping.Flat(call), inputs, folder), feeds, folder)
+    inputs = [ms.Tensor(x) for x in feeds.values()]
+    return _in_two_tries(
+        lambda folder: _run(_saving.save(_wrapping.Flat(call), inputs, folder), feeds, folder)
+    )
 
 
 def run_saved(saved: Saved, feeds: Feeds) -> list[Array]:
+    return _in_two_tries(functools.partial(_run, saved, feeds))
+
+
+def _in_two_tries(run: Callable[[Path], list[Array]]) -> list[Array]:
+    """Under numpy 2, the first call into some of MindSpore's libraries fails."""
+    with contextlib.suppress(SystemError), _scratch.folder() as folder:
+        return run(folder)
     with _scratch.folder() as folder:
-        return _run(saved, feeds, folder)
+        return run(folder)
 
 
 def _run(saved: Saved, feeds: Feeds, folder: Path) -> list[Array]:
@@ -102,9 +111,11 @@ class _Writer:
         self._call("Gather", *inputs, self._integer(0))
 
     def clip(self, x: str, limit: str, attributes: Mapping[str, Any]) -> None:
-        axes = self._call("MakeTuple", *map(self._integer, np.ravel(attributes["axis"]).tolist()))
+        listed = np.ravel(attributes["axis"]).tolist()
+        rows = x if listed else self._call("Reshape", x, self._call("MakeTuple", self._integer(-1)))
+        axes = self._call("MakeTuple", *map(self._integer, listed or [0]))
         keep, skip = self._integer(1, Kind.BOOL), self._integer(0, Kind.BOOL)
-        squares = self._call("ReduceSum", self._call("Square", x), axes, keep, skip)
+        squares = self._call("ReduceSum", self._call("Square", rows), axes, keep, skip)
         length = self._call("Maximum", self._call("Sqrt", squares), limit)
         self._call("Div", self._call("Mul", x, limit), length)
 
