@@ -1,17 +1,11 @@
-"""A DeepFM written in MindSpore, exported and batched: python mindspore_deepfm.py [FOLDER]
+"""A DeepFM written in MindSpore, saved for any batch size. To export it and batch its lookups:
 
-It writes deepfm.onnx, deepfm_fast.onnx and inputs for them, to be timed with `splitv-onnx bench`.
+python mindspore_deepfm.py
+splitv-onnx optimize deepfm.mindir -o deepfm.onnx --target custom
 """
 
-import sys
-from pathlib import Path
-
 import mindspore as ms
-import numpy as np
-import onnx
 from mindspore import nn, ops
-
-import splitv_onnx as sv
 
 VOCABULARIES = [100 + 50 * field for field in range(26)]
 DENSE, WIDTH = 13, 8
@@ -45,18 +39,6 @@ class DeepFM(nn.Cell):
 
 
 ms.set_seed(0)
-random = np.random.default_rng(0)
-ids = random.integers(0, VOCABULARIES, (64, len(VOCABULARIES)), np.int32)
-dense = random.random((64, DENSE), np.float32)
-folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
-
-# Both steps check their result: against MindSpore, and then against the first model.
-axes = {"ids": {0: "batch"}, "dense": {0: "batch"}}
-model = sv.converters.mindspore.export(
-    DeepFM(), ids, dense, dynamic_axes=axes, path=folder / "deepfm.onnx"
-)
-fast = sv.optimize(model, shapes={"ids": ids.shape, "dense": dense.shape})
-sv.verify(model, fast)
-onnx.save(fast, folder / "deepfm_fast.onnx")
-np.savez(folder / "deepfm.npz", ids=ids, dense=dense)
-print(*(sum(node.op_type == "Gather" for node in each.graph.node) for each in (model, fast)))
+ids = ms.Tensor(shape=[None, len(VOCABULARIES)], dtype=ms.int32)
+dense = ms.Tensor(shape=[None, DENSE], dtype=ms.float32)
+ms.export(DeepFM(), ids, dense, file_name="deepfm", file_format="MINDIR")

@@ -1,4 +1,4 @@
-"""Every layer of `mindspore.nn` but the losses, as source text, with inputs for it.
+"""The layers and losses of `mindspore.nn`, as source text, with inputs for it.
 
 `python -m converters.mindspore_layers` exports each with a dynamic batch, and prints the outcome.
 """
@@ -39,6 +39,9 @@ _BAGS = _ids(9, 6), np.maximum(_ROWS, 0), _ids(4, 6)
 _PLAIN = """CELU ELU FastGelu GELU GLU HShrink HSigmoid HSwish Hardtanh Identity LeakyReLU LogSigmoid
   LogSoftmax Mish PReLU ReLU ReLU6 RReLU SeLU SiLU Sigmoid SoftShrink Softmax Softmin Softsign Tanh
   Tanhshrink Flatten Norm Moments Tril Triu MatrixDiag"""
+_CHANCES, _SIGNS = np.abs(_ROWS) / 2, np.sign(_ROWS)
+_LOSSES = """BCELoss BCEWithLogitsLoss DiceLoss FocalLoss HuberLoss KLDivLoss L1Loss L1LossExt MAELoss
+  MSELoss MultiClassDiceLoss MultiLabelSoftMarginLoss PoissonNLLLoss RMSELoss SmoothL1Loss"""
 _MODES = ["", ", target='DEVICE'", ", target='DEVICE', sparse=False", ", max_norm=0.02"]
 _BY_INPUTS = [
     ((_ROWS,), _each("#()", _PLAIN)),
@@ -68,6 +71,21 @@ _BY_INPUTS = [
     ),
     ((_ids(9, 3),), "Embedding(9, 4) | Embedding(9, 4, True) | Embedding(9, 4, padding_idx=0) | OneHot(depth=9)"),
     ((_ids(9, 3),), " | ".join(f"EmbeddingLookup(9, 4{mode})" for mode in _MODES)),
+    ((_ROWS,), """Linear(6, 3) | DropoutExt() | LayerNormExt([6]) | LogSoftmaxExt(1) | PReLUExt()
+      | DenseThor(6, 3)"""),
+    ((_ROWS, np.ones(1, np.float32)), "ClipByNorm()"),
+    ((_STEPS,), "AvgPool1dExt(2)"),
+    ((_IMAGE,), "AvgPool2dExt(2) | MaxPool2dExt(2) | Dropout2dExt() | Conv2dThor(4, 2, 3)"),
+    ((_VOLUME,), "AvgPool3dExt(2)"),
+    ((_ids(9, 3),), _each("#(9, 4)", "EmbeddingExt EmbeddingThor EmbeddingLookupThor")),
+    ((_CHANCES, _CHANCES[::-1].copy()), _each("#()", _LOSSES)),
+    ((_ROWS, _SIGNS), "HingeEmbeddingLoss() | SoftMarginLoss()"),
+    ((_ROWS, _ids(6)), "CrossEntropyLoss() | NLLLoss() | SoftmaxCrossEntropyWithLogits(True)"),
+    ((_ROWS, _ids(6).astype(np.int64)), "MultiMarginLoss()"),
+    ((_ROWS, _ids(6, 6)), "MultilabelMarginLoss()"),
+    ((_ROWS, _SIGNS, _CHANCES), "GaussianNLLLoss() | TripletMarginLoss() | TripletMarginWithDistanceLoss()"),
+    ((_ROWS, _CHANCES, _SIGNS), "MarginRankingLoss()"),
+    ((_ROWS, _CHANCES, _SIGNS[:, 0].copy()), "CosineEmbeddingLoss()"),
     *(
         (_BAGS, f"MultiFieldEmbeddingLookup(9, 4, 4, operator='{pooling}'{mode})")
         for pooling in ("SUM", "MEAN", "MAX")
@@ -81,8 +99,9 @@ def export(layer, dynamic=True, **options):
     """Give the layer and its model. `verify` compares the two, on MindSpore's own terms."""
     ms.set_seed(0)
     net, inputs = eval(f"nn.{layer}"), LAYERS[layer]
-    names = [f"x{k}" for k in range(sum(len(x) if isinstance(x, tuple) else 1 for x in inputs))]
-    axes = {name: {0: "batch"} for name in names if dynamic}
+    flat = [each for x in inputs for each in (x if isinstance(x, tuple) else [x])]
+    names = [f"x{k}" for k in range(len(flat))]
+    axes = {f"x{k}": {0: "batch"} for k, x in enumerate(flat) if dynamic and len(x) > 1}
     return net, sv.converters.mindspore.export(
         net, *inputs, input_names=names, dynamic_axes=axes, **options
     )

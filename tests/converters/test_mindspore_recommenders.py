@@ -4,12 +4,14 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from converters.mindspore_layers import LAYERS, export
 from converters.mindspore_nets import Apply, ms, run_eagerly
 from shared_data import ROOT
 
 import splitv_onnx as sv
+from splitv_onnx.cli import main
 
 POOLED = "MultiFieldEmbeddingLookup(9, 4, 4, operator="
 CHOSEN = [
@@ -37,6 +39,13 @@ def test_a_layer_equals_mindspores_at_another_batch(layer):
     np.testing.assert_allclose(got, run_eagerly(net, *inputs).asnumpy(), 1e-5, 1e-7, strict=True)
 
 
+@pytest.mark.filterwarnings("error::splitv_onnx.SplitVWarning")
+def test_clipping_by_the_norm_of_the_whole():
+    x, limit = LAYERS["ClipByNorm()"]
+    (got,) = sv.session(export("ClipByNorm()")[1]).run(None, {"x0": x, "x1": limit})
+    np.testing.assert_allclose(got, x * limit / np.linalg.norm(x), 1e-5)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.int32])
 def test_extremes_of_segments_with_an_empty_one(dtype):
     x, ids = np.array([[1, -2], [3, -4], [5, 6], [7, 8]], dtype), ms.Tensor([2, 2, 0, -1], ms.int32)
@@ -53,10 +62,11 @@ def test_extremes_of_segments_with_an_empty_one(dtype):
         sv.converters.mindspore.export(net, x, verify=False, opset=16)
 
 
-def test_the_deepfm_example_is_batched(tmp_path):
-    script = ROOT / "examples" / "mindspore_deepfm.py"
-    done = subprocess.run([sys.executable, script, tmp_path], capture_output=True, text=True)
-    assert (done.returncode, "checked" in done.stderr) == (0, False), done.stderr
-    before, after = map(int, done.stdout.split())
-    assert before >= 52
-    assert after <= 6
+def test_one_command_exports_and_batches_the_deepfm_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, ROOT / "examples" / "mindspore_deepfm.py"], check=True)
+    assert main(["optimize", "deepfm.mindir", "-o", "deepfm.onnx", "--target", "custom"]) == 0
+    said = "".join(capsys.readouterr())
+    assert "checked" not in said
+    ops = [node.op_type for node in onnx.load("deepfm.onnx").graph.node]
+    assert (ops.count("Gather"), ops.count("SplitGather")) == (0, 2)
