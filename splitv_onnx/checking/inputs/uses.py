@@ -61,7 +61,7 @@ class Uses:
         """What offsets cut into bags."""
         # These come last, and so prevail: what follows a clamp is no longer the bare offsets.
         ids = set().union(*{self.sources[lookup.ids] for lookup in self.lookups})
-        for node in (node for node in graph if is_op(node, "Min")):
+        for node in filter(None, map(_as_minimum, graph)):
             self._note_clamp(node, ids)
 
     def is_computable(self, value: ir.Value) -> bool:
@@ -138,6 +138,13 @@ class Uses:
             moved = node.inputs if node.op_type in _COMBINES else moved
             found = dict.fromkeys(outer for value in moved for outer in self._followed(value))
             self._outer |= dict.fromkeys(node.outputs, tuple(found))
+
+
+def _as_minimum(node: ir.Node) -> ir.Node | None:
+    """Give the node that holds the two operands, if this one takes the lesser."""
+    if is_op(node, "Where") and (test := producer_of(node.inputs[0])) and is_op(test, "Less"):
+        return test if test.inputs == node.inputs[1:] else None
+    return node if is_op(node, "Min") else None
 
 
 def _handed_on(node: ir.Node) -> Iterator[tuple[ir.Value, ir.Value]]:
