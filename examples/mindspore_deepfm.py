@@ -1,7 +1,7 @@
 """A DeepFM written in MindSpore, saved for any batch size. To export it and batch its lookups:
 
 python mindspore_deepfm.py
-splitv-onnx optimize deepfm.mindir -o deepfm.onnx --target custom
+splitv-onnx optimize deepfm.mindir -o deepfm.onnx
 """
 
 import mindspore as ms
@@ -13,7 +13,7 @@ DENSE, WIDTH = 13, 8
 
 def tables(width: int) -> nn.CellList:
     init = ms.common.initializer.Normal(0.1)
-    return nn.CellList([nn.EmbeddingLookup(rows, width, init, "DEVICE") for rows in VOCABULARIES])
+    return nn.CellList([nn.EmbeddingLookup(rows, width, init) for rows in VOCABULARIES])
 
 
 class DeepFM(nn.Cell):

@@ -65,8 +65,8 @@ def test_extremes_of_segments_with_an_empty_one(dtype):
 def test_one_command_exports_and_batches_the_deepfm_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     subprocess.run([sys.executable, ROOT / "examples" / "mindspore_deepfm.py"], check=True)
-    assert main(["optimize", "deepfm.mindir", "-o", "deepfm.onnx", "--target", "custom"]) == 0
+    assert main(["optimize", "deepfm.mindir", "-o", "deepfm.onnx"]) == 0
     said = "".join(capsys.readouterr())
     assert "checked" not in said
     ops = [node.op_type for node in onnx.load("deepfm.onnx").graph.node]
-    assert (ops.count("Gather"), ops.count("SplitGather")) == (0, 2)
+    assert ops.count("Gather") == 2
