@@ -135,6 +135,12 @@ def _range(node: ir.Node, operands: Operands) -> bool:
     return step is not None and bool(step.all())
 
 
+def _one_hot(node: ir.Node, operands: Operands) -> bool:
+    depth = constant_integers(operands[1])
+    is_deep = depth is not None and depth.size == 1 and depth.item() > 0
+    return is_deep and facts.shape_of(operands[2]) == (2,)
+
+
 def _product(node: ir.Node, operands: Operands) -> bool:
     left, right, *bias = map(facts.shape_of, operands)
     if not left or not right:
@@ -169,6 +175,7 @@ _ALWAYS_RUNS: dict[str, Callable[[ir.Node, Operands], bool]] = {
     "Expand": _expand,
     "Gather": _gather,
     "LayerNormalization": _layer,
+    "OneHot": _one_hot,
     "Range": _range,
     "Reshape": _reshape,
     "Slice": _slice,

@@ -19,7 +19,7 @@ Elements = npt.NDArray[Any]
 _MAX_DEPTH = 48
 _LARGEST_ARGUMENT = 64
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
-_MAKES = ("Cast", "ConstantOfShape", "Range")
+_MAKES = ("Cast", "ConstantOfShape", "OneHot", "Range")
 _MOVES = frozenset(
     "Concat Expand Gather Identity ReduceProd Reshape Slice Split Squeeze Tile Transpose Unsqueeze".split()  # noqa: SIM905
 )
@@ -149,8 +149,20 @@ def _apply(
         if fit(total, ir.DataType.INT32) != total or isinstance(total, float):
             raise OverflowError  # Runtimes differ on it, and on the order of rounding.
         return dtype, _boxed(total).reshape([1] * node.attributes.get_int("keepdims", 1))
+    if op_type == "OneHot":
+        return given[2].dtype, _one_hot(node, *(each.elements for each in given))
     moved = _move(node, result, [operand and operand.elements for operand in operands], first)
     return dtype, moved if isinstance(moved, np.ndarray) else _boxed(moved)
+
+
+def _one_hot(node: ir.Node, places: Elements, depth: Elements, values: Elements) -> Elements:
+    """PyTorch's `repeat_interleave` spells its counts so."""
+    length, (off, on) = depth.item(), values
+    is_plain = isinstance(length, int) and node.attributes.get_int("axis", -1) == -1
+    if not is_plain or not all(isinstance(at, int) and 0 <= at < length for at in places.flat):
+        raise ValueError(node.op_type)
+    _check_size([places.size, length])
+    return np.where(places[..., None] == np.arange(length), _boxed(on), _boxed(off))
 
 
 def _measure(node: ir.Node) -> Elements:

@@ -13,6 +13,8 @@ ELEMENT = 0.25
 """To copy one, or to do plain arithmetic on it."""
 SPAN = 20.0
 """For each stretch of elements over which an operand is broadcast."""
+PICK = 5.0
+"""What a Gather spends on each single number, beyond a GatherElements."""
 PRODUCT = 0.025
 """One multiplication of a matrix product."""
 NODES_A_CONDITION = 5

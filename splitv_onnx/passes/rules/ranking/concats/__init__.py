@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
-from splitv_onnx.graph.walking import is_op
+from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.rewrite.context import ALWAYS, Context
 from splitv_onnx.passes.rewrite.rule import Decline, Finding, OverGraph, Rule
 from splitv_onnx.passes.rules.ranking import costs
 from splitv_onnx.passes.rules.ranking.classes import Classes
-from splitv_onnx.passes.rules.ranking.concats import layers, pieces, sums
+from splitv_onnx.passes.rules.ranking.concats import layers, namesakes, pieces, sums
 from splitv_onnx.passes.rules.ranking.repeats import graph_to_search
 from splitv_onnx.passes.rules.ranking.repeats.cores import Cores
 from splitv_onnx.passes.rules.ranking.repeats.tracking import Tracker
@@ -42,8 +42,13 @@ def _planner(node: ir.Node, context: Context) -> Planner | None:
     return functools.partial(layers.plan, node, source) if source else None
 
 
+def _joins_an_expand(node: ir.Node) -> bool:
+    return is_op(node, "Concat") and any(is_op(producer_of(v), "Expand") for v in node.inputs)
+
+
 def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
-    if (graph := graph_to_search([n for n in changed if _planner(n, context)], context)) is None:
+    near = [node for node in changed if _joins_an_expand(node) or _planner(node, context)]
+    if (graph := graph_to_search(near, context)) is None:
         return
     tracker = Tracker(graph, context)
     cores, plans, classes = Cores(tracker), dict[ir.Node, Split](), Classes()
@@ -58,6 +63,11 @@ def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
         if plan:
             plans[node] = plan
             classes.join([node, *(join.source.concat for join in plan.join.joins())])
+    makers = (piece.value.producer() for plan in plans.values() for piece in plan.join.pieces())
+    unclear = {n: found for n in makers if n and (found := namesakes.plan(n, context))}
+    if unclear:
+        yield from unclear.items()  # Their Concats then come back, with more known of them.
+        return
     # A Concat goes only with all its readers, so one that gains little may ride on the others.
     families = defaultdict[object, list[ir.Node]](list)
     for node, plan in plans.items():
@@ -72,7 +82,7 @@ def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
 
 RULE = Rule(
     "split-weights",
-    ("Gemm", "MatMul", *sums.SUMS),
+    ("Concat", "Gemm", "MatMul", *sums.SUMS),
     OverGraph(_search),
     regroups=True,
     can_lose=True,

@@ -15,9 +15,9 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.patterns.linear import Linear, read_linear
-from splitv_onnx.passes.patterns.weights import Array
+from splitv_onnx.passes.patterns.weights import Array, own_weights
 from splitv_onnx.passes.rewrite.rule import Decline, Plan
-from splitv_onnx.passes.rules.ranking import costs
+from splitv_onnx.passes.rules.ranking import costs, scaling
 from splitv_onnx.passes.rules.ranking.concats import attention, merging, pieces
 from splitv_onnx.passes.rules.ranking.concats.groups import Group, equal_rows, grouped
 from splitv_onnx.passes.rules.ranking.concats.pieces import Join, Piece, Source
@@ -36,22 +36,36 @@ def plan(node: ir.Node, source: Source, tracker: Tracker, cores: Cores) -> "Spli
     constants = {piece: row for piece in found if (row := _constant_row(piece)) is not None}
     if len(constants) == len(found) or not (derived or constants or grouped(found)[1:]):
         return None
-    linear = read_linear(node)
+    linear, row_before = _read_layer(node)
     if linear.matrix.shape[0] != width or not linear.matrix.size:
         return None
-    matrix, bias = _without_norms(linear, join)
+    matrix, bias, kept = _with_scalings(linear, join)
     for piece, row in constants.items():
+        columns = piece.columns.ravel()
         with np.errstate(invalid="ignore"):
-            bias = bias + row @ matrix[piece.columns.ravel()]
+            row = row * kept[0][columns] + kept[1][columns] if kept else row
+            bias = bias + row @ matrix[columns]
     derived = [d for d in derived if constants.keys().isdisjoint((d.piece, d.left, d.right))]
+    derived = [] if kept else derived
     merged = {each.piece for each in derived if merging.merge(each, matrix)}
     left = [piece for piece in found if piece not in merged and piece not in constants]
-    layer = SplitLayer(linear, join, matrix, bias, grouped(left), tracker, cores)
+    layer = SplitLayer(linear, row_before, join, matrix, bias, kept, grouped(left), tracker, cores)
     layer.choose(len(merged), [each for each in derived if each.op_type == "Mul"])
     checked = [*layer.groups, *(Group(piece.repeats, [piece]) for piece in constants)]
     layer.conditions = equal_rows(source.concat, checked, range(source.rank), tracker)
     layer.saving -= len(layer.conditions) * costs.NODES_A_CONDITION * costs.node(context)
     return layer if layer.is_sound() else None
+
+
+def _read_layer(node: ir.Node) -> tuple[Linear, ir.Value | None]:
+    """A Gemm may add one row that the model works out, as after an earlier split."""
+    data, weights, row = (*node.inputs, None)[:3]
+    if data is None or row is None or node.attributes or facts.stored_tensor(row) is not None:
+        return read_linear(node), None
+    matrix = own_weights(weights)
+    if facts.shape_of(row) != (1, matrix.shape[-1]):
+        raise Decline("the bias differs from row to row")
+    return Linear(data, matrix, None, [node]), row
 
 
 def _constant_row(piece: Piece) -> Array | None:
@@ -67,25 +81,33 @@ def _constant_row(piece: Piece) -> Array | None:
     return np.broadcast_to(one_row, piece.columns.shape).ravel()
 
 
-def _without_norms(linear: Linear, join: Join) -> tuple[Array, Array]:
+def _with_scalings(linear: Linear, join: Join) -> tuple[Array, Array, tuple[Array, ...]]:
+    """Give the weights, the bias, and the scale and shift if the weights cannot take them in.
+
+    They stay where they bring unlike columns to one size, which a quantizer then relies on.
+    """
     scale, shift = pieces.scale_and_shift(join)
+    matrix, dtype = linear.matrix.astype(float), linear.matrix.dtype
+    bias = np.zeros(matrix.shape[1]) + (0 if linear.bias is None else linear.bias)
     with np.errstate(all="ignore"):
-        matrix = linear.matrix * scale[:, None]
-        bias = shift @ linear.matrix + (0 if linear.bias is None else linear.bias)
-        stored = matrix.astype(linear.matrix.dtype)
-    if not (np.isfinite(stored).all() and np.isfinite(bias).all()):
+        scaled, shifted = matrix * scale[:, None], shift @ matrix + bias
+        loss = np.abs(scale).max() * ((1 + np.abs(shift)) / np.abs(scale)).max()
+    if loss <= scaling.MOST_LOSS and all(scaling.can_store(a, dtype) for a in (scaled, shifted)):
+        return scaled, shifted, ()
+    if not all(scaling.can_store(each, dtype) for each in (matrix, bias, scale, shift)):
         raise Decline("the layer's weights are not all finite")
-    if np.count_nonzero(stored) != np.count_nonzero(matrix):
-        raise Decline("the layer's weights would vanish beside the BatchNormalization's")
-    return matrix, bias
+    return matrix, bias, (scale.astype(dtype), shift.astype(dtype))
 
 
 @dataclasses.dataclass
 class SplitLayer(Plan):
     linear: Linear
+    row_before: ir.Value | None
     join: Join
     matrix: Array
     bias: Array
+    kept: tuple[Array, ...]
+    """A scale and a shift for each column, if they are not in the weights."""
     groups: list[Group]
     tracker: Tracker
     cores: Cores
@@ -109,8 +131,9 @@ class SplitLayer(Plan):
 
         def cost(group: Group) -> float:
             own: float = column * group.width * group.share(self.tracker)
-            return own + (adding(group) if group.repeats else 0)
+            return own + (adding(group) + len(self.kept) * node if group.repeats else 0)
 
+        products = [] if self.row_before else products
         pairing = attention.pairing_of(self.groups, products, lengths, width, context)
         all_groups = self.groups
         worth = [g for g in self.groups if g.repeats and cost(g) < column * g.width]
@@ -162,8 +185,10 @@ class SplitLayer(Plan):
         editor.replace([last], b)
 
     def _write_sum(self, b: Builder, matrix: Array, bias: Array) -> ir.Value:
-        rank, total = self.join.source.rank, b.constant(bias, "bias")
-        conditions = self.conditions
+        rank, total, conditions = self.join.source.rank, self.row_before, self.conditions
+        if total is None or bias.any():
+            own = b.constant(bias, "bias")
+            total = b.op("Add", total, own) if total else own
         for group in self.groups:
             written = pieces.write_some(
                 b,
@@ -173,6 +198,9 @@ class SplitLayer(Plan):
             )
             assert written is not None
             rows, conditions = guards.require(b, written[0], conditions, rank + 1), []
+            for op_type, neutral, numbers in zip(("Mul", "Add"), (1, 0), self.kept, strict=False):
+                if (numbers[written[1]] != neutral).any():
+                    rows = b.op(op_type, rows, self.cores.constant(b, numbers[written[1]]))
             weights = b.constant(matrix[written[1]], "weights")
             if rank == 1:
                 total = b.op("Gemm", rows, weights, total)

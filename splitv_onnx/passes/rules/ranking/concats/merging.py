@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts, symbols
+from splitv_onnx.graph import facts, guards, symbols
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.patterns.weights import Array
@@ -49,7 +49,12 @@ def derived_pieces(pieces: Sequence[Piece], context: Context) -> list[Derived]:
 
 def _origin(value: ir.Value, context: Context) -> ir.Value:
     """Give the value that this one only repeats."""
-    while (node := value.producer()) and is_op(node, "Expand", "Tile") and node.inputs[0]:
+    while (node := value.producer()) and node.inputs and node.inputs[0]:
+        if guards.is_guard(node):
+            value = node.inputs[0]
+            continue
+        if not is_op(node, "Expand", "Tile"):
+            break
         source = facts.shape_of(node.inputs[0]) or ()
         pairs = zip(source[::-1], (facts.shape_of(value) or ())[::-1], strict=False)
         if not source or not all(old == 1 or symbols.same(old, new) for old, new in pairs):

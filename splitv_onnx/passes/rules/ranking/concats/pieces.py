@@ -19,6 +19,7 @@ from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.refusals import may_refuse
 from splitv_onnx.passes.rules.ranking.repeats.copies import Repeats
 from splitv_onnx.passes.rules.ranking.repeats.tracking import Tracker
+from splitv_onnx.passes.rules.ranking.scaling import Scaling, read_scaling
 
 _DEEPEST = 8
 
@@ -34,12 +35,13 @@ class Piece:
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """A Concat, and the BatchNormalizations between it and a later value."""
+    """A Concat, and what scales its columns between it and a later value."""
 
     concat: ir.Node
     rank: int
     """How many axes are rows."""
-    norms: Sequence[ir.Node]
+    scalings: Sequence[Scaling]
+    """The last first."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +68,7 @@ def last_axes(value: ir.Value | None, rank: int) -> tuple[int, ...] | None:
 
 def source_of(value: ir.Value, width: int, context: Context) -> Source | None:
     """Find the Concat that makes each flat row of this width."""
-    norms: list[ir.Node] = []
+    scalings: list[Scaling] = []
     for _ in range(_DEEPEST):
         node, rank = value.producer(), _row_rank(value, width)
         if node is None or node.domain or rank is None or node.inputs[:1] in ((), (None,)):
@@ -75,25 +77,20 @@ def source_of(value: ir.Value, width: int, context: Context) -> Source | None:
             return None
         if is_op(node, "Concat"):
             is_on_columns = facts.front_axis(value, node.attributes.get_int("axis", 1)) >= rank
-            return Source(node, rank, norms) if is_on_columns else None
-        if is_op(node, "BatchNormalization") and rank == 1 and _is_fixed(node):
-            norms.append(node)
-        elif not has_trait(node, Trait.RESHAPES) or may_refuse(node, context):
+            return Source(node, rank, scalings) if is_on_columns else None
+        if scaling := read_scaling(node, rank):
+            scalings.append(scaling)
+            value = scaling.data
+        elif has_trait(node, Trait.RESHAPES) and not may_refuse(node, context):
+            value = node.inputs[0] or value
+        else:
             return None
-        value = node.inputs[0] or value
     return None
 
 
 def _row_rank(value: ir.Value, width: int) -> int | None:
     ranks = range(1, facts.rank_of(value) or 0)
     return next((r for r in ranks if math.prod(last_axes(value, r) or [0]) == width), None)
-
-
-def _is_fixed(norm: ir.Node) -> bool:
-    statistics = map(facts.constant_of, norm.inputs[1:])
-    is_plain = len(norm.outputs) == 1 and not norm.attributes.get_int("training_mode")
-    wanted = (facts.dim_of(norm.outputs[0], 1),)
-    return is_plain and all(each is not None and each.shape == wanted for each in statistics)
 
 
 def read_join(
@@ -131,18 +128,14 @@ def _mixed_join(
 
 
 def scale_and_shift(join: Join) -> tuple[Array, Array]:
-    """Give what the BatchNormalizations on the way make of each column."""
+    """Give what the nodes on the way make of each column."""
     scale, shift = np.ones(join.columns.size), np.zeros(join.columns.size)
     for each in join.joins():
-        for norm in each.source.norms:
-            gain, bias, mean, variance = (
-                np.asarray(facts.constant_of(value), float) for value in norm.inputs[1:]
-            )
+        columns = each.columns.ravel()
+        for scaling in each.source.scalings:
             with np.errstate(all="ignore"):
-                gain = gain / np.sqrt(variance + norm.attributes.get_float("epsilon", 1e-5))
-                by_channel = each.columns.reshape(len(gain), -1)
-                shift[by_channel] += scale[by_channel] * (bias - mean * gain)[:, None]
-                scale[by_channel] *= gain[:, None]
+                shift[columns] += scale[columns] * scaling.shift.ravel()
+                scale[columns] *= scaling.scale.ravel()
     return scale, shift
 
 

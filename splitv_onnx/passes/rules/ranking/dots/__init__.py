@@ -6,7 +6,8 @@ from splitv_onnx.graph.builder import INTEGER_CONSTANTS_OPSET
 from splitv_onnx.graph.walking import is_op, is_unused
 from splitv_onnx.passes.rewrite.context import ALWAYS, Context
 from splitv_onnx.passes.rewrite.rule import Plan, Rule
-from splitv_onnx.passes.rules.ranking.dots import shared, spellings
+from splitv_onnx.passes.rules.ranking.dots import shared, spellings, whole
+from splitv_onnx.passes.rules.ranking.dots.reading import read_dots
 
 
 def _find(node: ir.Node, context: Context) -> Plan | None:
@@ -16,13 +17,20 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
         return None
     if is_op(node, "Concat"):
         return spellings.one_by_one(node, context)
-    if (found := spellings.summed_product(node)) is None:
+    if is_op(node, "Gather"):
+        return spellings.triangle(node, context)
+    if is_op(node, "MatMul"):
+        return whole.by_column(node, context)
+    if (dots := read_dots(node)) is None:
         return None
-    product, axis = found
-    pairs = spellings.at_once(node, product, context) if axis == 2 else None
-    return pairs or shared.plan(node, product, axis, context)
+    return spellings.at_once(dots, context) or whole.every_pair(dots) or shared.plan(dots, context)
 
 
 RULE = Rule(
-    "dot-products", ("Concat", "ReduceSum"), _find, regroups=True, can_lose=True, variants=(ALWAYS,)
+    "dot-products",
+    ("Concat", "Einsum", "Gather", "MatMul", "ReduceSum"),
+    _find,
+    regroups=True,
+    can_lose=True,
+    variants=(ALWAYS,),
 )

@@ -35,7 +35,6 @@ class Pairs:
     """The tensors that make each operand of the product. One side serves as both."""
     picked: Sequence[int]
     by_element: bool
-    """onnxruntime's GatherElements takes single numbers four times as fast as its Gather."""
 
     @classmethod
     def of(
@@ -58,8 +57,7 @@ class Pairs:
             (first[one.tensor] + one.place) * length + second[other.tensor] + other.place
             for one, other in zip(left, right, strict=True)
         ]
-        is_new = context.opset(near) >= _GATHER_ELEMENTS_OPSET
-        pairs = cls(sides, picked, is_new and context.target is not Target.PORTABLE)
+        pairs = cls(sides, picked, can_pick_elements(near, context))
         return pairs if is_large or context.variant == ALWAYS else None
 
     def write(self, b: Builder) -> ir.Value:
@@ -69,13 +67,22 @@ class Pairs:
         products = b.op("Flatten", b.op("MatMul", joined[0], flipped))
         if not self.by_element:
             return b.op("Gather", products, b.integers(self.picked, "pairs"), axis=1)
-        rows = guards.measured(b, Length(joined[0], 0))
-        places = b.constant(np.array(self.picked, np.int32), "pairs")
-        places = b.op("Expand", places, b.op("Concat", rows, b.integers([1]), axis=0))
-        return b.op("GatherElements", products, places, axis=1)
+        return pick_elements(b, products, self.picked)
 
     def __str__(self) -> str:
         return f"{len(self.picked):,} pairs of fields in one matrix product"
+
+
+def can_pick_elements(near: ir.Node, context: Context) -> bool:
+    is_new = context.opset(near) >= _GATHER_ELEMENTS_OPSET
+    return is_new and context.target is not Target.PORTABLE and not context.is_on_card
+
+
+def pick_elements(b: Builder, matrix: ir.Value, columns: Sequence[int]) -> ir.Value:
+    """onnxruntime's GatherElements takes single numbers four times as fast as its Gather."""
+    rows = b.op("Concat", guards.measured(b, Length(matrix, 0)), b.integers([1]), axis=0)
+    places = b.op("Expand", b.constant(np.array(columns, np.int32), "pairs"), rows)
+    return b.op("GatherElements", matrix, places, axis=1)
 
 
 def count_fields(tensor: ir.Value | None) -> int:

@@ -13,22 +13,25 @@ from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.passes.rewrite.context import ALWAYS, Context
 from splitv_onnx.passes.rewrite.rule import Plan
 from splitv_onnx.passes.rules.ranking import costs
+from splitv_onnx.passes.rules.ranking.dots.reading import Dots
 
 
-def plan(total: ir.Node, product: ir.Node, axis: int, context: Context) -> Plan | None:
-    rank = facts.rank_of(product.outputs[0]) or 0
+def plan(dots: Dots, context: Context) -> Plan | None:
+    total, operands, axis = dots
+    rank = facts.rank_of(operands[0]) or 0
     if axis < 1 or rank - axis > 2:
         return None
-    for weights, shared in (product.inputs, product.inputs[::-1]):
+    for weights, shared in (operands, operands[::-1]):
         # Constants are left to `batch`, which writes its small layers so.
-        if weights is None or shared is None or facts.stored_tensor(shared) is not None:
+        if facts.stored_tensor(shared) is not None:
             continue
         own, other = facts.shape_of(weights) or (), facts.shape_of(shared) or ()
-        if not len(own) == len(other) == rank or {*other[:axis], *own[axis + 1 :]} != {1}:
+        if {*other[:axis], *own[axis + 1 :]} != {1}:
             continue
         rows = math.prod(costs.lengths(weights, context))
         spans = rows if axis < rank - 1 else rows / max(costs.lengths(weights, context)[axis], 1)
-        saving = spans * costs.SPAN + costs.size(product.outputs[0], context) * costs.ELEMENT
+        products = rows * math.prod(costs.lengths(shared, context)[axis + 1 :])
+        saving = spans * costs.SPAN + products * costs.ELEMENT
         pays = saving > 3 * costs.node(context) or context.variant == ALWAYS
         if pays and own[axis] != 1 and symbols.same(own[axis], other[axis]):
             return _Shared(total, weights, shared, axis, rank)

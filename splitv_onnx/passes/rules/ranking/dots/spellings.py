@@ -10,29 +10,26 @@ from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.integers import constant_integers
 from splitv_onnx.graph.traits import Trait, has_trait
-from splitv_onnx.graph.walking import is_op, producer_of, sole_reader
+from splitv_onnx.graph.walking import is_op, producer_of
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.refusals import may_refuse
 from splitv_onnx.passes.rewrite.rule import Plan
-from splitv_onnx.passes.rules.ranking.dots.pairs import Field, Pairs, count_fields
-from splitv_onnx.passes.rules.ranking.repeats.axes import listed
+from splitv_onnx.passes.rules.ranking import costs
+from splitv_onnx.passes.rules.ranking.classes import declared_names
+from splitv_onnx.passes.rules.ranking.dots.pairs import (
+    Field,
+    Pairs,
+    can_pick_elements,
+    count_fields,
+    pick_elements,
+)
+from splitv_onnx.passes.rules.ranking.dots.reading import Dots, read_dots
 
 
-def summed_product(total: ir.Node | None) -> tuple[ir.Node, int] | None:
-    """Give the Mul that only this ReduceSum reads, and the one axis that it sums."""
-    if total is None or not is_op(total, "ReduceSum"):
-        return None
-    product, axes = producer_of(total.inputs[0]), listed(total, "axes", 1) or []
-    if product is None or not is_op(product, "Mul") or len(axes) != 1:
-        return None
-    value = product.outputs[0]
-    is_plain = sole_reader(value) is total and facts.dtype_of(value) == ir.DataType.FLOAT
-    return (product, facts.front_axis(value, axes[0])) if is_plain else None
-
-
-def at_once(total: ir.Node, product: ir.Node, context: Context) -> Plan | None:
-    """Each operand of the Mul lists its fields, by a Concat or a Gather."""
-    left, right = map(_listed_fields, product.inputs)
+def at_once(dots: Dots, context: Context) -> Plan | None:
+    """Each operand of the product lists its fields, by a Concat or a Gather."""
+    total = dots.total
+    left, right = map(_listed_fields, dots.operands) if dots.axis == 2 else ([], [])
     if not left or len(left) != len(right):
         return None
     # Unless something ties the rows of the two sides together, the Mul might broadcast them.
@@ -41,19 +38,36 @@ def at_once(total: ir.Node, product: ir.Node, context: Context) -> Plan | None:
     return _AtOnce(total, pairs) if pairs else None
 
 
-def _listed_fields(value: ir.Value | None) -> list[Field]:
-    node = producer_of(value)
-    if value is None or node is None or facts.rank_of(value) != 3:
+def _listed_fields(value: ir.Value) -> list[Field]:
+    node = value.producer()
+    if node is None or facts.rank_of(value) != 3:
         return []
+    if (inner := producer_of(_before_swap(value))) and is_op(inner, "GatherND"):
+        # PyTorch's dynamo exporter moves the fields to the front, and back.
+        is_plain = not inner.attributes.get_int("batch_dims")
+        is_column = (facts.shape_of(inner.inputs[1] or value) or ())[1:] == (1,)
+        return _picked(_before_swap(inner.inputs[0]), inner) if is_plain and is_column else []
     if not is_op(node, "Concat", "Gather") or node.attributes.get_int("axis", 0) not in (1, -2):
         return []
-    sources = node.inputs if is_op(node, "Concat") else node.inputs[:1]
-    if not all(each and facts.rank_of(each) == 3 and count_fields(each) for each in sources):
-        return []
-    every = [Field(each, at) for each in sources if each for at in range(count_fields(each))]
-    if is_op(node, "Concat"):
-        return every
-    ids = constant_integers(node.inputs[1])
+    if is_op(node, "Gather"):
+        return _picked(node.inputs[0], node)
+    parts = list(map(_every_field, node.inputs))
+    return list(itertools.chain(*parts)) if all(parts) else []
+
+
+def _before_swap(value: ir.Value | None) -> ir.Value | None:
+    node = producer_of(value)
+    is_swap = node and is_op(node, "Transpose") and node.attributes.get_ints("perm") == (1, 0, 2)
+    return node.inputs[0] if node and is_swap else None
+
+
+def _every_field(value: ir.Value | None) -> list[Field]:
+    is_stack = value is not None and facts.rank_of(value) == 3
+    return [Field(value, at) for at in range(count_fields(value))] if value and is_stack else []
+
+
+def _picked(value: ir.Value | None, gather: ir.Node) -> list[Field]:
+    every, ids = _every_field(value), constant_integers(gather.inputs[1])
     is_in_range = ids is not None and all(-len(every) <= at < len(every) for at in ids.flat)
     return [every[at] for at in ids.flat] if ids is not None and is_in_range else []
 
@@ -103,20 +117,18 @@ def _one_pair(value: ir.Value | None, context: Context) -> list[Field]:
     node = value.producer()
     while node and has_trait(node, Trait.RESHAPES) and not may_refuse(node, context):
         node = producer_of(node.inputs[0])
-    product, axis = summed_product(node) or (None, None)
-    if product is None or not facts.same_dim(product.outputs[0], 0, value, 0):
+    dots = read_dots(node)
+    if dots is None or not facts.same_dim(dots.total.outputs[0], 0, value, 0):
         return []
-    fields = [each for each in product.inputs if each and count_fields(each) == 1]
-    is_dot = len(fields) == 2 and all(facts.rank_of(each) == (axis or 0) + 1 for each in fields)
-    return list(map(Field, fields)) if is_dot else []
+    is_dot = all(count_fields(v) == 1 and facts.rank_of(v) == dots.axis + 1 for v in dots.operands)
+    return list(map(Field, dots.operands)) if is_dot else []
 
 
 def _have_equal_rows(fields: Sequence[Field], context: Context) -> bool:
     """Each Mul would broadcast. Lengths that the inputs declare by one name need not allow that."""
-    declared = (dim for value in context.model.graph.inputs for dim in facts.shape_of(value) or ())
-    names = {d.product: str(d) for d in declared if isinstance(d, symbols.Symbol)}
+    names = declared_names(context.model)
     rows = {symbols.identity(facts.dim_of(field.tensor, 0)) for field in fields}
-    kinds = {names.get(row, row) if isinstance(row, symbols.Product) else row for row in rows}
+    kinds = {names.get(row, row) for row in rows}
     return len(kinds) == 1 and None not in kinds
 
 
@@ -140,3 +152,36 @@ class _OneByOne(Plan):
 
     def description(self) -> str:
         return str(self.pairs)
+
+
+def triangle(gather: ir.Node, context: Context) -> Plan | None:
+    """The model has the matrix product already, and a Gather picks the pairs from it."""
+    data, ids = gather.inputs[0], constant_integers(gather.inputs[1])
+    flatten = producer_of(data)
+    if data is None or ids is None or flatten is None or not has_trait(flatten, Trait.RESHAPES):
+        return None
+    width, axis = facts.dim_of(data, 1), gather.attributes.get_int("axis", 0)
+    is_flat = (facts.rank_of(data), ids.ndim) == (2, 1) and axis in (1, -1)
+    if not (is_flat and isinstance(width, int) and is_op(producer_of(flatten.inputs[0]), "MatMul")):
+        return None
+    if may_refuse(gather, context) or not can_pick_elements(gather, context):
+        return None
+    pays = costs.size(gather.outputs[0], context) * costs.PICK > 4 * costs.node(context)
+    return _Picked(gather, data, [at % width for at in ids.flat]) if pays else None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Picked(Plan):
+    gather: ir.Node
+    matrix: ir.Value
+    columns: Sequence[int]
+
+    def apply(self, editor: Editor) -> None:
+        b = editor.builder(self.gather)
+        pick_elements(b, self.matrix, self.columns)
+        b.rename_last(self.gather.outputs[0])
+        inherit(b.nodes[-1], self.gather)
+        editor.replace([self.gather], b)
+
+    def is_exact(self) -> bool:
+        return True

@@ -20,6 +20,7 @@ Labels = Sequence[Hashable]
 
 _ML = "ai.onnx.ml"
 _SOFTMAX_BY_AXIS_OPSET = 13
+_OPEN_END = 2**31 - 1
 RECURRENT = ("GRU", "LSTM")
 
 
@@ -129,8 +130,14 @@ def _transpose(node: ir.Node, _: int) -> Axes:
 
 
 def _slice(node: ir.Node, _: int) -> Axes | None:
-    axes, starts = listed(node, "axes", 3), listed(node, "starts", 1)
-    return _all_but(node, range(len(starts)) if axes == [] and starts else axes or None)
+    """TensorFlow also lists the axes that it takes whole."""
+    names = ("starts", "ends", "axes", "steps")
+    starts, ends, axes, steps = (listed(node, name, at) for at, name in enumerate(names, 1))
+    axes = list(range(len(starts))) if axes == [] and starts else axes
+    if axes and starts and ends and steps is not None:
+        bounds = zip(axes, starts, ends, steps or [1] * len(axes), strict=False)
+        return _all_but(node, [a for a, *b in bounds if b[0] or b[1] < _OPEN_END or b[2] != 1])
+    return _all_but(node, axes or None)
 
 
 def _concat(node: ir.Node, _: int) -> Axes:

@@ -26,6 +26,7 @@ class Cores:
         self._tracker = tracker
         self._places = {node: place for place, node in enumerate(tracker.moves)}
         self._cores: dict[ir.Value, ir.Value] = {}
+        self._constants: dict[object, ir.Value] = {}
         self._signs: dict[tuple[Product, ir.DataType | None], ir.Value] = {}
 
     def operand(self, b: Builder, value: ir.Value, kept: Repeats) -> ir.Value:
@@ -48,6 +49,12 @@ class Cores:
         for node in sorted(missing, key=self._places.__getitem__):
             self.write(b, missing[node])
         return self._cores[value]
+
+    def constant(self, b: Builder, vector: Array) -> ir.Value:
+        """Give equal vectors one value, so that what several layers do with them is done once."""
+        if (key := (vector.dtype, vector.tobytes())) not in self._constants:
+            self._constants[key] = b.constant(vector)
+        return self._constants[key]
 
     def length(self, count: Count) -> Length | int:
         return count if isinstance(count, int) else self._tracker.lengths[count]

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from splitv_onnx.graph import checks, facts, guards, symbols
 from splitv_onnx.graph.elements import Length, as_dim
 from splitv_onnx.graph.folding import Folder
+from splitv_onnx.graph.integers import dims_in
 from splitv_onnx.graph.internals import readers
 from splitv_onnx.graph.symbols import Product
 from splitv_onnx.graph.traits import Trait, has_trait
@@ -52,7 +53,7 @@ class Tracker:
         return self.repeats.get(value, {}) if value else {}
 
     def class_of(self, dim: Dim) -> object:
-        """Give what is one for lengths that are proven equal, or that a Concat holds to be."""
+        """Give what is one for lengths that are proven equal, or that some node holds to be."""
         return object() if (known := symbols.identity(dim)) is None else self._equal.of(known)
 
     def is_current(self, repeats: Repeats) -> bool:
@@ -195,7 +196,7 @@ def _needed_nodes(graph: ir.Graph) -> list[ir.Node]:
 
 
 def _lengths_joined(nodes: list[ir.Node]) -> Classes:
-    """Join the lengths that Concats demand to be equal. Only those count that no repeat reaches.
+    """Join the lengths that guards and Concats demand to be equal. Only those Concats count that no repeat reaches.
 
     The others may be taken apart, and must not be the reason why their own checks can go.
     """
@@ -212,4 +213,17 @@ def _lengths_joined(nodes: list[ir.Node]) -> Classes:
                 sides = (side for side in condition if isinstance(side, Length))
                 known = (symbols.identity(facts.dim_of(side.tensor, side.axis)) for side in sides)
                 equal.join(each for each in known if each is not None)
+        if is_run:
+            equal.join(_held_equal(node))
     return equal
+
+
+def _held_equal(node: ir.Node) -> list[int | Product]:
+    """Give the two lengths that a guard compares, if it compares nothing else."""
+    miss: ir.Node | None = node
+    for position in (1, 0, 0) if guards.is_guard(node) else ():  # Past the Mul and the Abs.
+        miss = miss and producer_of(miss.inputs[position])
+    if miss is None or not is_op(miss, "Sub") or miss is node:
+        return []
+    sides = [symbols.identity(dim) for side in miss.inputs for dim in dims_in(side) or [None]]
+    return [side for side in sides if side is not None] if len(sides) == 2 else []
