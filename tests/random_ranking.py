@@ -6,7 +6,7 @@ from graphs import OPSETS, noise
 from onnx import helper, numpy_helper
 
 from splitv_onnx.passes.rules.ranking import costs
-from splitv_onnx.passes.rules.ranking.dots import pairs
+from splitv_onnx.passes.rules.ranking.dots import pairs, whole
 
 ROWS = 7
 WIDTH = 4
@@ -18,6 +18,7 @@ def let_small_models_pay(monkeypatch):
     monkeypatch.setattr(costs, "NODE", 1)
     monkeypatch.setattr(pairs, "_FEWEST_ELEMENTS", 0)
     monkeypatch.setattr(pairs, "_FEWEST_PAIRS", 0)
+    monkeypatch.setattr(whole, "_FEWEST_PRODUCTS", 0)
 
 
 class RandomRanking:
@@ -104,7 +105,18 @@ class RandomRanking:
 
     def norm(self, value, channels):
         statistics = (self.noise(channels) for _ in range(3))
+        if self.pick(0, 1):
+            statistics = (1 + each / 8 for each in statistics)
         return self.op("BatchNormalization", value, *statistics, abs(self.noise(channels)) + 1)
+
+    def scaled(self, value, channels):
+        """As Keras writes a normalization, with columns of like or unlike size."""
+        numbers = 1 + self.noise(channels) * self.pick(0.1, 2)
+        for op_type in self.pick(["Mul", "Add"], ["Sub", "Div"], ["Mul"]):
+            value = self.op(
+                op_type, *self.pick((value, numbers), (value, numbers), (numbers, value))
+            )
+        return value
 
     def dense(self):
         self.vectors.append(self.op("Tanh", self.linear(self.vector(), WIDTH)))
@@ -151,12 +163,18 @@ class RandomRanking:
 
     def picked(self):
         value, kind = self.vector(), self.pick("halves", "backwards", "filled", "counted")
+        kind = self.pick(kind, kind, "columns", "first rows")
         if kind == "halves":
             count = {"num_outputs": 2} if self.opset >= 18 else {}
             halves = self.op("Split", value, outputs=2, axis=1, **count)
             value = self.op("Concat", halves[1], self.op("Neg", halves[0]), axis=1)
         elif kind == "backwards":
             value = self.op("Slice", value, [-1], [-99], [self.pick(0, 1)], [-1])
+        elif kind == "first rows":
+            value = self.op("Slice", value, [0, -WIDTH], [self.pick(5, 2**31 - 1), WIDTH], [0, 1])
+        elif kind == "columns":
+            columns = self.on_axes("Unsqueeze", value, [2])
+            value = self.op("Flatten", self.op("MatMul", self.noise(WIDTH, WIDTH), columns))
         elif kind == "filled":
             one = numpy_helper.from_array(np.ones(1, np.float32))
             value = self.op("ConstantOfShape", self.op("Shape", value), value=one)
@@ -193,8 +211,9 @@ class RandomRanking:
         parts += [self.op("Expand", self.noise(1, WIDTH), counts)] * self.pick(0, 1)
         depth = (len(parts) + 2) * WIDTH
         joined = self.op("Concat", *self.random.permutation(parts).tolist(), axis=-1)
-        joined = self.norm(joined, depth) if self.pick(0, 0, 1) else joined
-        return self.op("Sum", *(self.linear(joined, depth) for _ in range(self.pick(1, 2))))
+        joined = self.pick(self.norm, self.scaled)(joined, depth) if self.pick(0, 1) else joined
+        first, *others = (self.linear(joined, depth) for _ in range(self.pick(1, 2)))
+        return self.op("Sum", self.norm(first, WIDTH) if self.pick(0, 1) else first, *others)
 
     def machine(self):
         stack = self.op("Concat", *self.fields(5), axis=1)
@@ -211,7 +230,8 @@ class RandomRanking:
     def attention(self):
         key = self.pick(self.past, *self.sequences)
         short = self.on_axes("Unsqueeze", self.pick(*self.items, self.vector()), [1])
-        query = self.op("Expand", short, self.op("Concat", [1], self.length(key, 1), [1], axis=0))
+        rows = self.pick([1], self.length("price"))
+        query = self.op("Expand", short, self.op("Concat", rows, self.length(key, 1), [1], axis=0))
         operand = self.pick(short, query)
         parts = query, key, self.op("Sub", operand, key), self.op("Mul", operand, key)
         joined = self.op("Concat", *parts, axis=2)
@@ -224,18 +244,28 @@ class RandomRanking:
         return self.on_axes("ReduceSum", self.op("Mul", scores, key), [1], keepdims=0)
 
     def pairs(self):
-        fields, kind = self.fields(4), self.pick("Concat", "Gather", "apart")
+        fields, kind = self.fields(4), self.pick("Concat", "Gather", "GatherND", "apart", "all")
         sides = np.triu_indices(4, 1)
         if kind == "apart":
             products = (self.op("Mul", fields[i], fields[j]) for i, j in zip(*sides, strict=True))
             sums = [self.on_axes("ReduceSum", each, [2], keepdims=0) for each in products]
             return self.linear(self.op("Concat", *sums, axis=1), 6)
+        stack = self.op("Concat", *fields, axis=1)
+        if kind == "all":
+            product = self.op("Mul", *(self.on_axes("Unsqueeze", stack, [at]) for at in (1, 2)))
+            sums = self.op("Flatten", self.on_axes("ReduceSum", product, [3], keepdims=0))
+            return self.linear(self.op("Gather", sums, sides[0] * 4 + sides[1], axis=1), 6)
         if kind == "Gather":
-            stack = self.op("Concat", *fields, axis=1)
             operands = [self.op("Gather", stack, side, axis=1) for side in sides]
+        elif kind == "GatherND":
+            flipped = self.op("Transpose", stack, perm=[1, 0, 2])
+            picks = (self.op("GatherND", flipped, side[:, None]) for side in sides)
+            operands = [self.op("Transpose", each, perm=[1, 0, 2]) for each in picks]
         else:
             operands = [self.op("Concat", *(fields[k] for k in side), axis=1) for side in sides]
         sums = self.on_axes("ReduceSum", self.op("Mul", *operands), [2], keepdims=self.pick(0, 1))
+        if self.opset >= 12 and self.pick(0, 0, 1):
+            sums = self.op("Einsum", *operands, equation="npd,npd->np")
         return self.linear(self.op("Flatten", sums), 6)
 
     def grouped(self):

@@ -96,3 +96,27 @@ def test_attention_takes_the_form_that_suits_the_candidates(candidates, products
     model, _ = ranked(source, shapes={"item": (candidates, 1)})
     assert [shape for shape in shapes_made_by(model, "Mul") if len(shape) == 3] == products
     assert "Sub" not in ops(model)
+
+
+@pytest.mark.parametrize(("largest", "left"), [(2, {}), (1e4, {"Mul": 2, "Add": 2})])
+def test_scales_join_the_weights_unless_they_bring_unlike_columns_to_one_size(largest, left):
+    body = f"c = {CAT} (user, item) d = Sub(c, mean) x = Div(d, sizes) y = Gemm(x, w, b)"
+    sizes = np.geomspace(1, largest, 64, dtype=np.float32)
+    source = ranker(COUNT + body, mean=sizes / 4, sizes=sizes, w=noise(64, 256), b=noise(256))
+    assert ops(ranked(source, spoilt(request(source, 3)))[0]) == {"Gemm": 2} | left
+
+
+def test_a_layer_that_adds_a_worked_out_row_is_split_too():
+    body = COUNT + f"x = {CAT} (user, item) y = Gemm(x, w, row)"
+    source = ranker(body, "float[1, 32] own, float[n, 32] item, float[1, 48] row", w=W)
+    assert ops(ranked(source)[0]) == {"Gemm": 2}
+
+
+@pytest.mark.parametrize(("name", "is_merged"), [("n", True), ("m", False)])
+def test_an_expand_to_another_inputs_rows_is_seen_through_if_they_have_one_name(name, is_merged):
+    body = """k = Gather(table, user) short = Gather(table, other) to = Concat <axis = 0> (rows, keys)
+        q = Expand(short, to) d = Sub(q, k) x = Concat <axis = 2> (q, k, d) y = MatMul(x, w)"""
+    inputs = f"int64[1, 50] own, int64[n, 1] item, int64[{name}, 1] other"
+    source = ranker(COUNT + body, inputs, 3, table=noise(5, 16), keys=[50, 16], w=noise(48, 40))
+    products = shapes_made_by(ranked(source)[0], "MatMul")
+    assert (products == [("n", 1, 40), (1, 50, 40)]) == is_merged

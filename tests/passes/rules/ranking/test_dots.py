@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from graphs import ops
+from graphs import noise, ops
 from promise import spoilt
 from ranking_graphs import COUNT, ranked, ranker, request, shapes_made_by
 from rewrites import CAT, each
@@ -12,6 +12,7 @@ ONE_BY_ONE = " ".join(
     f"p{k} = Mul(f{i}, f{j}) d{k} = ReduceSum <keepdims = 0> (p{k}, last)"
     for k, (i, j) in enumerate(zip(LEFT, RIGHT, strict=True))
 )
+SWAP = "Transpose <perm = [1, 0, 2]>"
 SPELLINGS = {
     "concats": " ".join(
         f"{name} = {CAT} ({', '.join(f'f{k}' for k in side)})"
@@ -20,6 +21,9 @@ SPELLINGS = {
     + SUM,
     "gathers": f"s = {CAT} ({each(FIELDS, 'f#', ', ')}) l = Gather <axis = 1> (s, left) "
     f"r = Gather <axis = 1> (s, right) {SUM}",
+    "dynamo, with an einsum": f"""s = {CAT} ({each(FIELDS, "f#", ", ")}) t = {SWAP} (s)
+        i = Unsqueeze(left, one) j = Unsqueeze(right, one) a = GatherND(t, i) c = GatherND(t, j)
+        l = {SWAP} (a) r = {SWAP} (c) y = Einsum <equation = "npd,npd->np"> (l, r)""",
     "one by one": ONE_BY_ONE + f" y = {CAT} ({each(len(LEFT), 'd#', ', ')})",
 }
 
@@ -61,3 +65,17 @@ def test_two_towers_meet_in_a_matrix_product():
     source = ranker(COUNT + "p = Mul(user, item) y = ReduceSum(p, one)")
     model, _ = ranked(source, shapes={"item": (1024, 32)})
     assert ops(model) == {"Reshape": 1, "MatMul": 1}
+
+
+def test_every_pair_by_broadcasting_is_a_matrix_product_and_its_triangle_is_picked():
+    body = """l = Unsqueeze(x, one) r = Unsqueeze(x, two) p = Mul(l, r)
+        s = ReduceSum <keepdims = 0> (p, last) f = Flatten(s) y = Gather <axis = 1> (f, places)"""
+    places = np.flatnonzero(np.tri(12, k=-1)) - 144
+    source = ranker(body, "float[n, 12, 16] x", two=[2], last=[3], places=places)
+    model, _ = ranked(source, spoilt(request(source, 3)))
+    assert shapes_made_by(model, "MatMul", "GatherElements") == [("n", 12, 12), ("n", 66)]
+
+
+def test_weights_times_a_column_for_each_row_are_one_product():
+    source = ranker("y = MatMul(w, x)", "float[n, 64, 1] x", rank=3, w=noise(32, 64))
+    assert shapes_made_by(ranked(source, spoilt(request(source, 3)))[0], "Gemm") == [("n", 32)]

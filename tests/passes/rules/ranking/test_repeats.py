@@ -111,3 +111,20 @@ def test_a_long_tower_moves_in_one_step():
     step = sv.passes.OptimizePass()
     step(sv.files.load(ranker(body + " y = Mul(h1500, item)")))
     assert step.report.fired["repeats"] == 1
+
+
+@pytest.mark.parametrize(
+    "repeat",
+    [
+        COUNT.replace("user =", "wide =") + "user = Slice(wide, starts, ends, axes)",
+        """shape = Shape(item) rows = Gather(shape, first) both = Concat <axis = 0> (one, rows)
+        hot = OneHot(one, three, both) counts = Reshape(hot, flat) u = Unsqueeze(own, one)
+        t = Tile(u, counts) user = Flatten <axis = 2> (t)""",
+    ],
+    ids=["tensorflow's slice", "repeat_interleave"],
+)
+def test_exporters_spellings_are_followed(repeat):
+    numbers = {"starts": [0, 1], "ends": [2**31 - 1, 9], "axes": [0, 1], "three": 3, "flat": [-1]}
+    body = TOWER.replace(COUNT, repeat + " ") + "y = Mul(h, item)"
+    model, _ = ranked(ranker(body, IDS, **WEIGHTS, **numbers))
+    assert shapes_made_by(model, "MatMul") == [(1, 32)]
