@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import onnx
+import onnxruntime
 from graphs import noise, parse
 from promise import assert_keeps_promise, odd_requests
 
@@ -34,13 +35,24 @@ def request(source, rows):
     return feeds
 
 
+def takes_no_rows(source):
+    """Before 1.32, onnxruntime fails on an empty GatherND, and on weights times an empty batch."""
+    weights = {tensor.name for tensor in source.graph.initializer}
+    is_new = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32)
+    return is_new or not any(
+        node.op_type == "GatherND" or (node.op_type == "MatMul" and node.input[0] in weights)
+        for node in source.graph.node
+    )
+
+
 def ranked(source, *more_requests, **settings):
     """Optimize, hold the result to the promise, and give it with the report."""
     step = sv.passes.OptimizePass(**settings)
     model = files.to_proto(step(files.load(source)).model)
     usual = request(source, 3)
     assert not assert_keeps_promise(source, model, [usual, request(source, 1)])
-    requests = [request(source, 0), *odd_requests(usual, source), *more_requests]
+    requests = [*odd_requests(usual, source), *more_requests]
+    requests += [request(source, 0)] * takes_no_rows(source)
     assert_keeps_promise(source, model, requests)
     assert sv.optimize(model, **settings) == model
     return model, step.report

@@ -13,6 +13,7 @@ from random_lanes import ROWS, RandomLanes
 from random_layers import RandomLayers
 from random_ranking import RandomRanking, let_small_models_pay, repeating
 from random_shapes import RandomShapes
+from ranking_graphs import takes_no_rows
 from rewrites import STYLES, batched
 
 import splitv_onnx as sv
@@ -77,6 +78,7 @@ def test_ranking(seed, monkeypatch):
     for name in ("user", "past"):
         bad = np.full_like(feeds[name], random_ranking.ROWS)
         requests += [feeds | {name: bad}, nothing | {name: bad}]
+    requests = [each for each in requests if len(each["item"]) or takes_no_rows(source)]
     assert_keeps_promise(source, model, requests)
 
 
