@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from splitv_onnx import __version__, progress
 from splitv_onnx.cli import arguments, bench, convert, inspect, make, optimize, run
-from splitv_onnx.cli.console import LinesError, tell
+from splitv_onnx.cli.console import tell
 from splitv_onnx.errors import SplitVError, SplitVWarning, UsageError
 from splitv_onnx.text import one_line
 
@@ -49,10 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("SPLITV_ONNX_DEBUG"):
             raise
-        message = f"error: {_explain(error)}"
-        first, *others = message.split("\n") if isinstance(error, LinesError) else [message]
-        for line in (first, *(f"  {other}" for other in others)):
-            tell(line)
+        tell(f"error: {_explain(error)}")
         return 2 if isinstance(error, UsageError) else 1
 
 

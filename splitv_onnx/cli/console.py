@@ -2,12 +2,7 @@
 
 import sys
 
-from splitv_onnx.errors import ModelError
 from splitv_onnx.text import printable
-
-
-class LinesError(ModelError):
-    """Its line breaks are our own. In any other message they came from a model, and are escaped."""
 
 
 def say(line: str) -> None:

@@ -8,18 +8,15 @@ import onnx
 
 from splitv_onnx import progress
 from splitv_onnx.cli import arguments
-from splitv_onnx.cli.console import LinesError, say
+from splitv_onnx.cli.console import say
 from splitv_onnx.converters import mindspore
 from splitv_onnx.errors import ModelError, UsageError
 from splitv_onnx.spec import Dim
 
 
 def read(path: str, **settings: Any) -> onnx.ModelProto:
-    try:
-        with progress.step("converting"):
-            return mindspore.from_mindir(path, **settings)
-    except ModelError as error:
-        raise LinesError(error) from error
+    with progress.step("converting"):
+        return mindspore.from_mindir(path, **settings)
 
 
 def to_convert(options: argparse.Namespace) -> onnx.ModelProto:

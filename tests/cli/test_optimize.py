@@ -93,6 +93,9 @@ def test_a_mindspore_file_is_converted_optimized_and_verified(cli):
 
 
 @pytest.mark.parametrize("command", [("inspect",), ("convert", "-o", "o"), ("optimize", "-o", "o")])
-def test_a_refused_mindspore_file_is_explained_in_lines(cli, command):
-    status, _, err = cli(*command, MINDIR / "refused/assigning.mindir")
-    assert (status, "\\n" in err, "\n  " in err) == (1, False, True)
+def test_a_refused_mindspore_file_is_explained_plainly(cli, command, tmp_path):
+    stored = (MINDIR / "refused/assigning.mindir").read_bytes()
+    (path := tmp_path / "two.mindir").write_bytes(stored.replace(b"Mul", b"Odd"))
+    status, _, err = cli(*command, path)
+    assert "Odd" in err and "TensorScatterUpdate" in err
+    assert (status, "\\n" in err) == (1, False)
