@@ -211,9 +211,7 @@ class _Fork(_Batch):
         editor.replace([anchor], b)
 
     def description(self) -> str:
-        return (
-            f"{super().description()}, for small requests; an If keeps a second form for large ones"
-        )
+        return f"{super().description()}, for small requests only; large ones take a second form"
 
 
 def _keeps_bits(step: Step) -> bool:
