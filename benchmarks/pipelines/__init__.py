@@ -1,0 +1,1 @@
+"""Feature pipelines from scikit-learn and Keras, before and after `optimize`."""
