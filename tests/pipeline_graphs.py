@@ -2,7 +2,10 @@
 
 import itertools
 
-from graphs import parse
+import numpy as np
+import onnx
+from graphs import ops, parse, stock_session
+from promise import answer, assert_keeps_promise, odd_requests
 
 import splitv_onnx as sv
 from splitv_onnx import files
@@ -37,3 +40,32 @@ def every_draft(source, target="standard"):
                 return
             Rewrite(drafts[index]).apply(editor)
         yield sv.convert(files.to_proto(model), target)
+
+
+def assert_every_form_keeps_promise(source, feeds, odd=(), target="standard"):
+    """`odd` pairs an input's name with a value to put in it. Give how many of those are refused."""
+    requests = []
+    for name, value in odd:
+        requests.append({key: array.copy() for key, array in feeds.items()})
+        requests[-1][name].flat[-1] = value
+    sized = [feeds, *list(odd_requests(feeds, source))[::2]]
+    if "FeatureVectorizer" in ops(source):  # On no rows it ends the process, and may on unequal.
+        sized = [feeds]
+    else:
+        sized.append({name: array[:0] for name, array in feeds.items()})
+    results = [sv.optimize(source, target), *every_draft(source, target)]
+    oracle = stock_session(source, optimized=False)
+    oracle.run(None, feeds)
+    for result in {each.SerializeToString(): each for each in results}.values():
+        onnx.checker.check_model(result)
+        assert_keeps_promise(source, result, [*sized, *requests])
+    return sum(isinstance(answer(oracle, request), str) for request in requests)
+
+
+def words(*rows):
+    return np.array(rows, object).reshape(len(rows), -1)
+
+
+def report_of(source, target="standard", **settings):
+    step = sv.passes.OptimizePass(target, **settings)
+    return files.to_proto(step(files.load(source)).model), step.report

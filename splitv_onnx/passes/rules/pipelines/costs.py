@@ -54,7 +54,7 @@ _RATES = {
     "MatMulInteger": _Rates(900, read=0.1, written=0.5),
     "Normalizer": _Rates(350, written=3, run=5),
     "OneHot": _Rates(600, read=5, written=2),
-    "OneHotEncoder": _Rates(350, read=6, written=0.1, word=12),
+    "OneHotEncoder": _Rates(600, read=14, written=0.15, word=22),
     "Scaler": _Rates(400, written=5),
     "Transpose": _Rates(400, written=0.4),
     "Where": _Rates(1200, written=1.5, word=40),
