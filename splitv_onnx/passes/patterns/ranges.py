@@ -11,6 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts, joined
+from splitv_onnx.graph.ml import EXTRACTOR, is_ml_op
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import is_op
 
@@ -23,7 +24,7 @@ _KEEP_RANGES = (
 )
 
 
-def is_raw(value: ir.Value) -> bool:
+def is_raw(value: ir.Value, past_concat: bool = False) -> bool:
     """Tell whether these are an input's own floats, whose columns may be ids, ages and incomes."""
     for _ in range(_MOST_STEPS):
         dtype, node = facts.dtype_of(value), value.producer()
@@ -31,7 +32,10 @@ def is_raw(value: ir.Value) -> bool:
             return False
         if node is None:
             return True
-        if not (is_op(node, *_KEEP_RANGES) and node.inputs and node.inputs[0]):
+        if past_concat and is_op(node, "Concat"):
+            return all(map(is_raw, filter(None, node.inputs)))
+        keeps_range = is_op(node, *_KEEP_RANGES) or is_ml_op(node, EXTRACTOR, "Imputer")
+        if not (keeps_range and node.inputs and node.inputs[0]):
             return False
         value = node.inputs[0]
     return True

@@ -26,7 +26,8 @@ def by_range(steps: list[Step], view: View) -> Iterable[list[Step]]:
 
 def _would_join_raw_inputs(steps: list[Step], view: View) -> bool:
     sources = (view.source(value) for step in steps for value in step.operands)
-    wholes = {piece.whole if (piece := view.piece(v)) else v for v in filter(view.is_raw, sources)}
+    raw = (value for value in dict.fromkeys(sources) if ranges.is_raw(value, past_concat=True))
+    wholes = {piece.whole if (piece := view.piece(v)) else v for v in raw}
     return len(wholes) > len(steps[0].operands)
 
 
