@@ -77,7 +77,7 @@ def drafts_of(end: End, reading: Reading, style: Style) -> Iterator[Draft]:
         node: Record([end.value], is_exact=False) if end.layers else reading.records[node]
         for node in end.nodes
     }
-    for kept, grid in _with_one_hots_kept(end.value, reading):
+    for kept, grid in _with_parts_kept(end.value, reading):
         columns = list(grid.flat)
         choices = [Absorbed(columns, np.empty((len(columns), 0)))]
         if end.layers:
@@ -120,13 +120,16 @@ def _has_one_hot(columns: Sequence[Column] | Grid, above: int) -> bool:
     return any(is_one_hot(column, above) for column in columns)
 
 
-def _with_one_hots_kept(value: ir.Value, reading: Reading) -> Iterator[tuple[set[ir.Value], Grid]]:
-    """Yield the value's columns, and then again with the wide one-hots, or all, left as they are."""
+def _with_parts_kept(value: ir.Value, reading: Reading) -> Iterator[tuple[set[ir.Value], Grid]]:
+    """Yield the value's columns, and then again with some parts of its Concats left as they are.
+
+    Those are the wide one-hots, then all one-hots, and then all but the one-hots.
+    """
     yield set(), reading.grids[value]
     tried: list[set[ir.Value]] = [set(), {value}]
-    for above in (MOST_SPELLED_OUT, 0):
+    for above, keeps_one_hots in ((MOST_SPELLED_OUT, True), (0, True), (0, False)):
         parts = list(_parts(value, above, reading))
-        kept = {part for part, is_kept in parts if is_kept}
+        kept = {p for p, is_hot in parts if is_hot == keeps_one_hots and not reading.is_source(p)}
         if kept not in tried:
             tried.append(kept)
             grids = [reading.as_source(p) if p in kept else reading.columns(p) for p, _ in parts]

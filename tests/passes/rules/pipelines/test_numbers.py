@@ -55,7 +55,8 @@ def test_a_vectorizer_is_a_concat():
 @pytest.mark.parametrize(
     "lane",
     [
-        "u# = Unsqueeze(p#, last) v# = Concat <axis = 1> (u#, u#) s# = ml.Scaler <offset = [1., 2.], scale = [3., 4.]> (v#) r# = Flatten(s#)",
+        """u# = Unsqueeze(p#, last) v# = Concat <axis = 1> (u#, u#)
+        s# = ml.Scaler <offset = [1., 2.], scale = [3., 4.]> (v#) r# = Flatten(s#)""",
         "r# = ml.Imputer <imputed_value_floats = [1., 5., 7.], replaced_value_float = 2.> (p#)",
         "r# = ml.FeatureVectorizer <inputdimensions = [3]> (p#)",
         "b# = ml.Binarizer(p#) r# = ml.ArrayFeatureExtractor(b#, first)",
