@@ -36,11 +36,12 @@ def request(source, rows):
 
 
 def takes_no_rows(source):
-    """Before 1.32, onnxruntime fails on an empty GatherND, and on weights times an empty batch."""
+    """Before 1.32, onnxruntime fails on these ops if empty, and on weights times an empty batch."""
     weights = {tensor.name for tensor in source.graph.initializer}
     is_new = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32)
     return is_new or not any(
-        node.op_type == "GatherND" or (node.op_type == "MatMul" and node.input[0] in weights)
+        node.op_type in ("Einsum", "GatherND")
+        or (node.op_type == "MatMul" and node.input[0] in weights)
         for node in source.graph.node
     )
 

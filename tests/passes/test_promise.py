@@ -78,7 +78,8 @@ def test_ranking(seed, monkeypatch):
     for name in ("user", "past"):
         bad = np.full_like(feeds[name], random_ranking.ROWS)
         requests += [feeds | {name: bad}, nothing | {name: bad}]
-    requests = [each for each in requests if len(each["item"]) or takes_no_rows(source)]
+    if not takes_no_rows(source):
+        requests = [each for each in requests if all(array.size for array in each.values())]
     assert_keeps_promise(source, model, requests)
 
 

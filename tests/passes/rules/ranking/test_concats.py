@@ -1,6 +1,8 @@
 import numpy as np
+import onnx
 import pytest
-from graphs import noise, ops
+from graphs import noise, ops, stock_session
+from onnxruntime import quantization
 from promise import spoilt
 from ranking_graphs import COUNT, ranked, ranker, request, shapes_made_by, weight_shapes
 from rewrites import CAT, reasons
@@ -120,3 +122,18 @@ def test_an_expand_to_another_inputs_rows_is_seen_through_if_they_have_one_name(
     source = ranker(COUNT + body, inputs, 3, table=noise(5, 16), keys=[50, 16], w=noise(48, 40))
     products = shapes_made_by(ranked(source)[0], "MatMul")
     assert (products == [("n", 1, 40), (1, 50, 40)]) == is_merged
+
+
+def test_quantizing_a_split_layer_does_no_harm(tmp_path):
+    body = f"c = {CAT} (user, item) x = Div(c, sizes) y = Gemm(x, w, b)"
+    sizes = np.resize(np.float32([1, 1, 1, 1000]), 64)
+    source = ranker(COUNT + body, sizes=sizes, w=noise(64, 256), b=noise(256))
+    feeds = {name: array * sizes[:32] for name, array in request(source, 64).items()}
+    model, report = ranked(source)
+    (expected,), errors = stock_session(source).run(None, feeds), []
+    for each in (source, model):
+        quantization.quantize_dynamic(each, tmp_path / "small.onnx")
+        (found,) = stock_session(onnx.load(tmp_path / "small.onnx")).run(None, feeds)
+        errors.append((found - expected).std())
+    assert report.fired["split-weights"]
+    assert 0 < errors[1] < 1.5 * errors[0]
