@@ -107,9 +107,14 @@ def _rows(value: ir.Value, others: Sequence[ir.Value]) -> Length | int:
     dim = _first_dim(value)
     if value.is_graph_output():
         raise UsageError(f"input '{value.name}' is also an output, so it cannot be per request")
-    if isinstance(dim, int):
-        return dim
     dims = {other: shape[0] for other in others if (shape := facts.declared_shape(other))}
+    if isinstance(dim, int):
+        if dim not in dims.values():
+            raise UsageError(
+                f"input '{value.name}' has {dim} rows, as no other input has, so these are not "
+                "one for each candidate; leave it out of the per-request names"
+            )
+        return dim
     dynamic = [other for other, first in dims.items() if not isinstance(first, int)]
     if not dynamic:
         raise UsageError(

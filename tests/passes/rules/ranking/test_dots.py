@@ -79,3 +79,11 @@ def test_every_pair_by_broadcasting_is_a_matrix_product_and_its_triangle_is_pick
 def test_weights_times_a_column_for_each_row_are_one_product():
     source = ranker("y = MatMul(w, x)", "float[n, 64, 1] x", rank=3, w=noise(32, 64))
     assert shapes_made_by(ranked(source, spoilt(request(source, 3)))[0], "Gemm") == [("n", 32)]
+
+
+@pytest.mark.parametrize(("labels", "shape"), [("ihe", (64, 8, 6)), ("eih", (6, 64, 8))])
+def test_experts_in_one_einsum_are_one_layer_which_then_splits(labels, shape):
+    body = f'x = {CAT} (user, item) y = Einsum <equation = "ni,{labels}->nhe"> (x, w)'
+    source = ranker(COUNT + body, rank=3, w=noise(*shape))
+    model, _ = ranked(source, spoilt(request(source, 3)))
+    assert shapes_made_by(model, "Gemm") == [("n", 48), (1, 48)]

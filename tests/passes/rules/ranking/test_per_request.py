@@ -58,6 +58,7 @@ def test_a_fixed_batch_is_repeated_too():
         ((), ["u0", "user"], "'user' matches no input; the inputs are u0, u1, item"),
         ((), ["*"], "every input .* the inputs are u0, u1, item"),
         (("float u0, float[n, 3] u1, float[n, 3] item",), ["u0"], "'u0' declares no rows"),
+        (("float[3] u0, float[n, 3] u1, float[n, 3] item",), ["u0"], "'u0' has 3 rows, as no"),
         (("float[n, 3] u0, float[n, 3] u1, float[3] item",), ["u*"], "no other input has"),
     ],
 )

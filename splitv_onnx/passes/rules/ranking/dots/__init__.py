@@ -1,4 +1,4 @@
-"""A Mul and the sum after it are a matrix product, where many of its rows meet the same vectors."""
+"""Many dot products are one matrix product, where their rows meet the same vectors."""
 
 import onnx_ir as ir
 
@@ -22,7 +22,7 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     if is_op(node, "MatMul"):
         return whole.by_column(node, context)
     if (dots := read_dots(node)) is None:
-        return None
+        return whole.stacked_layers(node) if is_op(node, "Einsum") else None
     return spellings.at_once(dots, context) or whole.every_pair(dots) or shared.plan(dots, context)
 
 

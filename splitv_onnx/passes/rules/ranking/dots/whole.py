@@ -2,6 +2,7 @@
 
 ReduceSum(a[n, 5, 1, 8] * b[n, 1, 7, 8], 3)  =>  a[n, 5, 8] @ b[n, 7, 8]^T
 W[32, 400] @ x[n, 400, 1]                    =>  x[n, 400] @ W^T
+Einsum("ni,ihe->nhe", x, experts)            =>  x @ experts[i, h * e]
 """
 
 import dataclasses
@@ -11,9 +12,11 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.editing import Editor, inherit
+from splitv_onnx.passes.patterns.weights import Array, own_weights
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.rule import Plan
 from splitv_onnx.passes.rules.ranking.dots.reading import Dots
+from splitv_onnx.shapes.einsum import read_equation
 
 _NO_BIAS_OPSET = 11
 _FEWEST_PRODUCTS = 1024
@@ -73,3 +76,41 @@ class _ByRow(Plan):
         inherit(b.nodes[-1], self.product)
         b.with_axes("Unsqueeze", result, [2], self.product.outputs[0])
         editor.replace([self.product], b)
+
+
+def stacked_layers(einsum: ir.Node) -> Plan | None:
+    """The experts of a mixture often share one tensor of weights."""
+    data, weights = einsum.inputs if len(einsum.inputs) == 2 else (None, None)
+    stored, equation = (
+        facts.stored_tensor(weights) if weights else None,
+        einsum.attributes.get("equation"),
+    )
+    if data is None or stored is None or equation is None or equation.is_ref():
+        return None
+    if stored.dtype != ir.DataType.FLOAT or stored.size < _FEWEST_PRODUCTS:
+        return None
+    if (facts.rank_of(data), len(stored.shape)) != (2, 3):
+        return None
+    try:
+        ((rows, inner), own), result = read_equation(equation.as_string(), [2, 3])
+    except ValueError:
+        return None
+    order = [inner, *result[1:]]
+    if result[:1] != [rows] or len({rows, *order}) != 4 or sorted(order) != sorted(own):
+        return None
+    array = own_weights(weights).transpose([own.index(label) for label in order])
+    return _OneLayer(einsum, array) if facts.dim_of(data, 1) == len(array) else None
+
+
+@dataclasses.dataclass(frozen=True)
+class _OneLayer(Plan):
+    einsum: ir.Node
+    weights: Array
+
+    def apply(self, editor: Editor) -> None:
+        b, (depth, *others) = editor.builder(self.einsum), self.weights.shape
+        matrix = b.constant(self.weights.reshape(depth, -1), "weights")
+        rows = b.op("MatMul", self.einsum.inputs[0], matrix)
+        inherit(b.nodes[-1], self.einsum)
+        b.node("Reshape", [rows, b.integers([0, *others])], self.einsum.outputs)
+        editor.replace([self.einsum], b)
