@@ -2,10 +2,11 @@ import dataclasses
 
 import onnx_ir as ir
 import pytest
-from graphs import noise
+from graphs import noise, ops
 from lane_ops import Lanes
-from rewrites import graph, viewed
+from rewrites import each, graph, viewed
 
+import splitv_onnx as sv
 from splitv_onnx.passes.batching.cost.model import Costs
 from splitv_onnx.passes.batching.ops import ENTRIES, work_of
 from splitv_onnx.passes.batching.program.shapes import Dims
@@ -61,3 +62,13 @@ def test_a_dynamic_batch_is_priced_at_three_sizes():
     view = viewed(graph("y = Tanh(x)", inputs="float[n, 64] x"))
     small, middling, large = cost_of(view.nodes, view)
     assert small < middling < large
+
+
+@pytest.mark.parametrize(("channels", "count"), [(16, 1), (20, 4)])
+def test_convolutions_are_grouped_only_in_whole_blocks_of_channels(channels, count):
+    """Other groups lose onnxruntime's blocked kernel, and took a quarter longer than their lanes."""
+    body = f"""{each(4, "p#", ", ")} = Split <axis = 1, num_outputs = 4> (x)
+        {each(4, "r# = Conv(p#, w#)")} y = Concat <axis = 1> ({each(4, "r#", ", ")})"""
+    weights = {f"w{k}": noise(channels, channels, 3, 3, seed=k) for k in range(4)}
+    source = graph(body, inputs=f"float[n, {4 * channels}, 14, 14] x", rank=4, **weights)
+    assert ops(sv.optimize(source))["Conv"] == count

@@ -38,6 +38,7 @@ NANOSECONDS = {
     "softmax element": 2.15,
     "weight": 0.0469,
     "packed element": 0.158,
+    "unfolded element": 0.3,
     "reduced row": 2.02,
     "reduced element": 0.112,
     "normalized row": 37.6,

@@ -208,6 +208,8 @@ class Program:
         start = max([first, *(at + 1 for at, dim in enumerate(shape) if not isinstance(dim, int))])
         full = (*term.shape[:start], *shape[start:])
         size = static_size(full)
+        if not core(term.shape[start:]) and start > first:
+            return term  # It is one number for a long run already.
         if full == term.shape or size is None or size > _LARGEST_SPREAD:
             return term
         last_long = core(shape)[-1]

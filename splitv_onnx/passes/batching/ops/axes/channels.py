@@ -9,13 +9,8 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.passes.batching.cost.work import VECTOR, Load, Work
-from splitv_onnx.passes.batching.lanes.layout import (
-    Pack,
-)
-from splitv_onnx.passes.batching.lanes.own_axes import (
-    as_pack,
-    with_lane_axis,
-)
+from splitv_onnx.passes.batching.lanes.layout import Pack
+from splitv_onnx.passes.batching.lanes.own_axes import as_pack, with_lane_axis
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group
 from splitv_onnx.passes.batching.lanes.view import View
@@ -28,13 +23,12 @@ from splitv_onnx.passes.batching.ops.registry import (
     parts_of,
     settings,
 )
-from splitv_onnx.passes.batching.program.shapes import (
-    product,
-)
+from splitv_onnx.passes.batching.program.shapes import product
 from splitv_onnx.passes.batching.program.terms import Term
 from splitv_onnx.passes.patterns.weights import sharing_of
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
+_BLOCK = 8
 
 
 def in_channels(p: Packer, values: Sequence[ir.Value]) -> Term:
@@ -102,7 +96,15 @@ class Conv(Channelwise):
 
     @classmethod
     def work(cls, load: Load) -> Work:
-        filters, *window = load.inputs[1]
-        depth = math.prod(window)
-        work = {"product node": 1.0, "multiplication": load.size * depth, "weight": filters * depth}
-        return work | {"product row": load.size / VECTOR, **load.written()}
+        filters, channels, *window = load.inputs[1]
+        depth, groups = channels * math.prod(window), load.inputs[0][1] // channels
+        positions, own_filters = load.size // filters, filters // groups
+        work = {"product node": 1.0, "weight": filters * depth, **load.written()}
+        is_depthwise = channels == own_filters == 1
+        if groups == 1 and len(window) == 2:
+            filters = -(-filters // _BLOCK) * _BLOCK
+        elif not is_depthwise and (len(window) != 2 or channels % _BLOCK or own_filters % _BLOCK):
+            # With no kernel for blocks of channels, each window is first copied out.
+            work["unfolded element"] = positions * groups * depth * (depth > channels)
+        work["multiplication"] = positions * filters * depth
+        return work | {"product row": load.size / VECTOR}

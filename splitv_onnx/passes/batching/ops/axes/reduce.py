@@ -19,6 +19,8 @@ from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, parts_
 from splitv_onnx.passes.batching.program.shapes import core, core_axes
 from splitv_onnx.passes.batching.program.terms import Term
 
+_FEWEST_LEADING_ROWS = 16
+"""Up to so many, onnxruntime reduces a first axis element by element."""
 _GLOBAL_POOLS = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}
 
 
@@ -48,6 +50,8 @@ class Reduce(LaneOp):
         shape, last = load.inputs[0], max(load.attributes["axes"])
         size, inner = math.prod(shape), math.prod(shape[last + 1 :])
         loops = size / (inner if inner > 1 else shape[last])
+        if inner > 1 and size == inner * shape[last] and shape[last] <= _FEWEST_LEADING_ROWS:
+            return {"reducing node": 1, "lone element": size}
         return {"reducing node": 1, "reduced row": loops, "reduced element": size}
 
     @classmethod

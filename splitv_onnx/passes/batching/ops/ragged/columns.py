@@ -59,9 +59,9 @@ class Columns:
         return self._picked(term, np.repeat(np.arange(len(self.widths)), self.widths))
 
     def padded(self, term: Term, with_zeros: bool = False) -> Term:
-        """Give [the greatest width, lanes, rows]."""
-        steps, widths = np.arange(max(self.widths))[:, None], np.array(self.widths)
-        places = self.starts[:-1] + np.minimum(steps, widths - 1)
+        """Give [lanes, the greatest width, rows]. onnxruntime is slow along a short first axis."""
+        steps, widths = np.arange(max(self.widths)), np.array(self.widths)[:, None]
+        places = np.array(self.starts[:-1])[:, None] + np.minimum(steps, widths - 1)
         if with_zeros and min(self.widths) < max(self.widths):
             places = np.where(steps < widths, places, self.starts[-1])
             pads = np.zeros((2, len(term.shape)), np.int64)
@@ -72,7 +72,7 @@ class Columns:
 
     def reduced(self, op: str, term: Term) -> Term:
         padded = self.padded(term, with_zeros=op == "ReduceSum")
-        return self.program.op(op, [padded], padded.shape[1:], axes=(0,))
+        return self.program.op(op, [padded], (padded.shape[0], *padded.shape[2:]), axes=(1,))
 
     def _picked(self, term: Term, places: Array) -> Term:
         first, axis = int(places.flat[0]), self.axis

@@ -134,7 +134,8 @@ def _is_along_last_axis(node: ir.Node, view: View) -> bool:
 def _place_of(op: str, c: Columns, term: Term) -> Term:
     """A copy of the last column comes after it, and so is never the first extreme."""
     padded = c.padded(term)
-    return c.program.op(op, [padded], padded.shape[1:], _INT64, axis=0, keepdims=0)
+    shape = (padded.shape[0], *padded.shape[2:])
+    return c.program.op(op, [padded], shape, _INT64, axis=1, keepdims=0)
 
 
 def _below_peak(c: Columns, term: Term) -> Term:
