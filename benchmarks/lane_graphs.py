@@ -10,10 +10,20 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 def lanes(
-    count: int, width: int, step: str, weights: Shapes, *, stack: int | None = None, rank: int = 2
+    count: int,
+    width: int,
+    step: str,
+    weights: Shapes,
+    *,
+    stack: int | None = None,
+    rank: int = 2,
+    spread: int = 1,
 ) -> onnx.ModelProto:
-    """Split x, take each piece p# to r# by the step, and join. A # stands for the lane's number."""
-    numbers = range(count)
+    """Split x, take each piece p# to r# by the step, and join. A # stands for the lane's number.
+
+    The pieces have `spread` different widths, from `width` up.
+    """
+    numbers, sizes = range(count), width + np.arange(count) * 5 % spread
     body = f"{', '.join(f'p{k}' for k in numbers)} = Split <axis = -1> (x, sizes) "
     for k in numbers:
         body += step.replace("#", str(k)).replace("@", str((k * 7 + 3) % count)) + " "
@@ -22,12 +32,12 @@ def lanes(
     body += f"j = Concat <axis = {-1 if stack is None else stack}> ({parts})"
     # A large graph output would add a copy, which a model's next layer does not.
     body += f" y = Gather <axis = {int(stack == 0)}> (j, first)"
-    shape = ", ".join(["batch", *["4"] * (rank - 2), str(count * width)])
+    shape = ", ".join(["batch", *["4"] * (rank - 2), str(sizes.sum())])
     header = f'<ir_version: 8, opset_import: ["" : 18]> g (float[{shape}] x) => (float[?] y)'
     model = onnx.parser.parse_model(f"{header} {{ {body} }}")
     model.graph.output[0].type.tensor_type.ClearField("shape")
     arrays = {
-        "sizes": np.full(count, width),
+        "sizes": sizes,
         "back": np.array([stack or 0]),
         "last": np.array([-1]),
     }
@@ -88,3 +98,14 @@ def families() -> Iterator[tuple[str, onnx.ModelProto]]:
         yield f"{count} crossed heads", lanes(count, width, "r# = Identity(p@) ", {})
     step = "c# = Less(p#, w#) r# = Where(c#, p#, v#)"
     yield "40 thresholds", lanes(40, 1, step, {"w": (1,), "v": (1,)})
+    yield "12 heads on one input", lanes(12, 8, "r# = MatMul(x, w#)", {"w": (96, 8)}, rank=3)
+    yield "4 wide softmaxes", lanes(4, 64, "r# = Softmax(p#)", {})
+    yield "24 narrow softmaxes", lanes(24, 3, "r# = Softmax(p#)", {}, rank=3)
+    choice = "a# = ArgMax <axis = -1> (p#) r# = GatherElements <axis = -1> (p#, a#)"
+    for name, step in [
+        ("softmaxes", "r# = Softmax(p#)"),
+        ("maxima", "r# = ReduceMax(p#, last)"),
+        ("choices", choice),
+    ]:
+        yield f"12 unequal {name}", lanes(12, 4, step, {}, spread=11)
+    yield "24 choices", lanes(24, 6, choice, {})
