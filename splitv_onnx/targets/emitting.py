@@ -14,7 +14,7 @@ from splitv_onnx.graph.editing import Editor, inherit
 from splitv_onnx.graph.imports import drop_imports
 from splitv_onnx.graph.integers import may_hold_rest
 from splitv_onnx.graph.walking import Scope, scopes
-from splitv_onnx.repair import inlining
+from splitv_onnx.repair import inlining, survey
 from splitv_onnx.repair.mending import repair
 from splitv_onnx.repair.survey import Found, describe
 from splitv_onnx.splits import lowering, slicing
@@ -127,6 +127,9 @@ def emit(model: ir.Model, found: Found, target: Target | None, custom: set[ir.No
     ]
     if count := inlining.inline_callers_of_overloads(model):
         fallbacks.attach(model)
+        for split, scope in survey.analyse(model):
+            if not scope.in_function and split.spelling is Spelling.CUSTOM:
+                _declare_pieces(split, target, is_rewritten=False)
         changes.append(
             f"inlined {counted(count, 'function')}: onnxruntime finds no overload inside one"
         )

@@ -80,7 +80,7 @@ class _Round:
         self._editor, self._recipe, self._report, self._most = editor, recipe, report, most
         names = {name for rule in recipe.rules for name in recipe.names_of(rule)}
         self._context = Context(editor, recipe.target, names, recipe.is_on_card)
-        self._said: set[Declined] = set()
+        self._said: set[tuple[str, str]] = set()
         self._waiting = {rule.name: OrderedDict[ir.Node, None]() for rule in recipe.rules}
         self._lists_by_root = defaultdict[str, list[OrderedDict[ir.Node, None]]](list)
         for rule in filter(recipe.names_of, recipe.rules):
@@ -123,11 +123,11 @@ class _Round:
         self._infer_onward(uninferred)
 
     def _note(self, rule: Rule, node: ir.Node, reason: Decline) -> None:
-        """Say each thing once, and of the user's own nodes. A split that we made was theirs too."""
+        """Give a node one reason a rule, and speak of the user's own nodes. A split that we made was theirs too."""
         entry = Declined(self._recipe.names_of(rule)[0], user_label(node), str(reason))
         is_theirs = not is_made(node) or node.op_type in SPLITS or isinstance(rule.find, OverGraph)
-        if is_theirs and entry not in self._said:
-            self._said.add(entry)
+        if is_theirs and (entry.rule, entry.node) not in self._said:
+            self._said.add((entry.rule, entry.node))
             self._report.declined.append(entry)
 
     def _apply(self, rule: Rule, name: str, plan: Plan) -> None:

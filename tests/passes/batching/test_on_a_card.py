@@ -56,11 +56,12 @@ def test_tables_too_large_together_become_several(monkeypatch, target):
 
 
 def test_a_card_batches_what_a_core_would_not():
-    body = f"""{each(4, "p#", ", ")} = Split <axis = 1, num_outputs = 4> (x)
-        {each(4, "s# = Unsqueeze(p#, zero) r# = Softmax(s#)")} y = Concat <axis = 0> ({each(4, "r#", ", ")})"""
-    source, shapes = graph(body, "y", "float[n, 8] x", 3, zero=[0]), {"x": (2**16, 8)}
+    body = f"""{each(40, "p#", ", ")} = Split <axis = 1, num_outputs = 40> (x)
+        {each(40, "r# = Neg(p#)")} y = Concat <axis = 1> ({", ".join(f"r{k * 7 % 40}" for k in range(40))})"""
+    source, shapes = graph(body, "y", "float[n, 40] x"), {"x": (1024, 40)}
     reports = [
-        optimized(source, (2, 8), atol=1e-6, shapes=shapes, provider=p)[1] for p in ("cpu", "cuda")
+        optimized(source, (2, 40), skip=["hoist"], shapes=shapes, provider=p)[1]
+        for p in ("cpu", "cuda")
     ]
     assert [report.fired["batch"] for report in reports] == [0, 1]
     assert ["estimated rates" in str(report) for report in reports] == [False, True]

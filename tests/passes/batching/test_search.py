@@ -1,8 +1,10 @@
 import dataclasses
 
+import numpy as np
 from graphs import assert_equivalent, noise, ops
 from rewrites import batched, each, graph, viewed
 
+import splitv_onnx as sv
 from splitv_onnx.passes.batching import sinks
 from splitv_onnx.passes.batching.lanes.steps import Sink, Written
 from splitv_onnx.passes.batching.search.regions import find_regions
@@ -82,3 +84,16 @@ def test_a_new_kind_of_sink_needs_no_nodes_of_its_own(monkeypatch):
     model, _ = batched(source)
     assert ops(model)["Softmax"] == 2
     assert_equivalent(source, model, {"x": noise(3, 8)}, atol=1e-6)
+
+
+def test_tables_that_take_the_same_ids_are_one_region():
+    """As in Wide&Deep. Alone, the narrow tables would not pay for the work on their ids."""
+    body = f"""{each(26, "p#", ", ")} = Split <axis = 1, num_outputs = 26> (x)
+        {each(26, "w# = Gather(narrow#, p#) d# = Gather(wide#, p#)")}
+        y = Concat <axis = 1> ({each(26, "w#", ", ")}) z = Concat <axis = 1> ({each(26, "d#", ", ")})"""
+    tables = {f"narrow{k}": noise(100 + k, 1, seed=k) for k in range(26)}
+    tables |= {f"wide{k}": noise(100 + k, 8, seed=k) for k in range(26)}
+    source = graph(body, "y z", "int64[n, 26] x", 3, **tables)
+    model = sv.optimize(source)
+    assert (ops(model)["Gather"], ops(model)["Where"], ops(model)["Split"]) == (2, 1, 0)
+    assert_equivalent(source, model, {"x": np.arange(-52, 52).reshape(4, 26)})

@@ -80,7 +80,7 @@ def test_the_tiniest_weight_still_passes_an_infinity_on():
 
 
 def test_either_rule_can_be_skipped_without_the_other():
-    source, shape = recommender(GEMM, WIDTHS), (2, sum(WIDTHS))
+    source, shape = recommender(GEMM, WIDTHS * 3), (2, 3 * sum(WIDTHS))
     nodes = {
         skip: ops(optimized(source, shape, atol=1e-5, skip=skip, shapes={"x": shape})[0]).total()
         for skip in [(), ("batch",), ("group-matmuls",), ("batch", "group-matmuls")]

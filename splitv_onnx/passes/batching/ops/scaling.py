@@ -1,6 +1,7 @@
 """Ops that shift and scale by vectors of their own, which become plain arithmetic."""
 
 import dataclasses
+import math
 from collections.abc import (
     Sequence,
 )
@@ -126,4 +127,5 @@ class BatchNormalization(LaneOp):
 
     @classmethod
     def work(cls, load: Load) -> Work:
-        return Elementwise.work(load)
+        length = math.prod(load.output[2:] or load.output[1:])
+        return {"node": 3, "run": load.size / length, **load.written()}

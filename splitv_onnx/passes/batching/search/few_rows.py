@@ -14,7 +14,7 @@ from splitv_onnx.passes.batching.program.terms import CONSTANT, TABLE
 from splitv_onnx.passes.batching.search.trials import Trial
 from splitv_onnx.targets.emitting import Target
 
-_IF_NANOSECONDS = 7000
+_IF_NANOSECONDS = 3500
 _OLDEST_OPSET = 11
 _LEAST_GAIN = 0.2
 """Of the whole model's time on a small request. An If also hides the region from other tools."""

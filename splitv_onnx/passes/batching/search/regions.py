@@ -63,6 +63,10 @@ def find_regions(view: View, fusers: Sequence[Reader] = (), pads: bool = False) 
     search = _Search(view, fusers, pads)
     everything: list[Group | Sink] = [*search.groups[::-1], *search.sinks]
     links = [(group, reader) for group in search.groups for reader in group.readers]
+    # Tables that take the same ids share the work on those, and free their split only together.
+    by_ids: dict[Hashable, Group] = {}
+    for group in (group for group in search.groups if group.first.table is not None):
+        links.append((by_ids.setdefault(tuple(map(view.source, group.operand(0))), group), group))
     return [
         Region(
             [each for each in part if isinstance(each, Group)],

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
-from splitv_onnx.graph.editing import Editor
+from splitv_onnx.graph.editing import Editor, stand_for
 from splitv_onnx.graph.walking import is_op, is_unused, subgraphs
 from splitv_onnx.passes.rewrite import refusals
 from splitv_onnx.passes.rewrite.context import Context
@@ -82,6 +82,8 @@ def _pieces(b: Builder, pooled: ir.Value, widths: tuple[int, ...]) -> list[ir.Va
 def _replace(editor: Editor, b: Builder, results: Mapping[Bag, ir.Value]) -> None:
     old = [node for bag in results for node in _going(bag)]
     editor.insert(b, old[0])
+    for node in b.nodes:
+        stand_for(node, next(iter(results)).loop)
     editor.forward({bag.result: value for bag, value in results.items()}, old[0])
     inner = (n for node in b.nodes for _, body in subgraphs(node) for n in body.all_nodes())
     editor.prune([*old, *b.nodes, *inner])

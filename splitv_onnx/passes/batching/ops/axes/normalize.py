@@ -62,7 +62,7 @@ class Softmax(LaneOp):
 
     @classmethod
     def work(cls, load: Load) -> Work:
-        return _rows_of("softmax", load)
+        return _rows_of("softmax", load) | {"node": 1}
 
 
 @entry("LayerNormalization")
