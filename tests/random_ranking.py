@@ -119,7 +119,8 @@ class RandomRanking:
         return value
 
     def dense(self):
-        self.vectors.append(self.op("Tanh", self.linear(self.vector(), WIDTH)))
+        hidden, slopes = self.linear(self.vector(), WIDTH), self.noise(self.pick(1, 1, WIDTH))
+        self.vectors.append(self.op(*self.pick(("Tanh", hidden), ("PRelu", hidden, slopes))))
 
     def mixed(self):
         one, other = self.vector(), self.vector()

@@ -11,7 +11,7 @@ from splitv_onnx.passes.rules.cleanup import (
     to_matmul,
     whole_slice,
 )
-from splitv_onnx.passes.rules.ranking import concats, dots, norms, repeats
+from splitv_onnx.passes.rules.ranking import concats, dots, norms, repeats, slopes
 from splitv_onnx.passes.rules.splits import (
     concat_split,
     constants,
@@ -58,7 +58,8 @@ RULES = (
     split_concat.RULE,
     batch.RULE,
     to_gemm.RULE,
-    # After `batch`, since lanes of which only some lost theirs would no longer be alike.
+    # After `batch`, since lanes might no longer be alike.
     norms.RULE,
+    slopes.RULE,
     unused_pieces.RULE,
 )
