@@ -39,7 +39,7 @@ from splitv_onnx.passes.rules.pipelines.reading.state import (
 from splitv_onnx.passes.rules.pipelines.reading.tabulating import tabulated
 
 _MOST_STEPS = 2**15
-_WIDE = 256
+WIDE = 256
 """Arithmetic on a tensor of more columns is batched already."""
 
 
@@ -136,7 +136,7 @@ def _elementwise(site: Site) -> Grid:
         operands.append(site.grid(at) if constant is None else constant)
     is_batched = all(map(site.reading.is_source, site.record.operands))
     shape = np.broadcast_shapes(*(each.shape for each in operands))
-    if not site.record.operands or shape[0] != 1 or (is_batched and np.prod(shape) > _WIDE):
+    if not site.record.operands or shape[0] != 1 or (is_batched and np.prod(shape) > WIDE):
         raise Unread
     if node.op_type in ("Cast", "CastLike"):
         return converted(operands[0], dtype_of(output))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
+from splitv_onnx.graph import facts
 from splitv_onnx.graph.evaluation import compute
 from splitv_onnx.passes.patterns.weights import Array, sharing_of
 from splitv_onnx.passes.rules.pipelines.columns import Finite, Key
@@ -44,6 +45,10 @@ def tabulated(site: Site) -> Grid | None:
         return None
     if any(dtype_of(value).kind != "f" for value in grids):
         return None
+    if facts.dim_of(output, 0) == key.cases:
+        return (
+            None  # A constant with a row for each row would pass for one with a row for each case.
+        )
     stored = sum(column.levels.size for grid in grids.values() for column in grid.flat)
     widest = max(math.prod(row_shape(value)) for value in (output, *grids))
     if key.cases * widest > max(FREE_LEVELS, stored):
