@@ -98,6 +98,11 @@ def changed_weight(model, random):
     tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
 
 
+def _attribute(model, random, *prefixes):
+    attributes = (a for node in _nodes(model.graph) for a in node.attribute)
+    return _pick(random, (a for a in attributes if a.name.startswith(prefixes)))
+
+
 def swapped_words(model, random):
     lists = (
         attribute.strings or attribute.ints
@@ -106,6 +111,27 @@ def swapped_words(model, random):
         if attribute.name.startswith(("cats_", "keys_"))
     )
     _swap_neighbours(random, _pick(random, (keys for keys in lists if len(keys) > 1)))
+
+
+def lost_word(model, random):
+    attribute = _attribute(model, random, "cats_", "keys_")
+    keys = attribute.strings or attribute.ints or attribute.floats
+    keys[random.integers(len(keys))] += b" " if attribute.strings else 1000
+
+
+def changed_level(model, random):
+    """What one word stands for, or all unknown ones."""
+    attribute = _attribute(model, random, "values_f", "values_i", "default_f", "default_i")
+    if levels := attribute.floats or attribute.ints:
+        levels[random.integers(len(levels))] += 1
+    elif attribute.name == "default_float":
+        attribute.f += 1
+    else:
+        attribute.i -= 1
+
+
+def unknown_words_pass(model, random):
+    _attribute(model, random, "zeros").i = 1
 
 
 def dropped_check(model, random):
@@ -149,6 +175,7 @@ def dropped_check(model, random):
 
 
 KINDS = [swapped_pieces, swapped_fields, size_off_by_one, wrong_axis, changed_weight, swapped_words]
+VOCABULARY_KINDS = [swapped_words, lost_word, changed_level]
 
 
 def silent_mutants(source, feeds, kind, attempts):

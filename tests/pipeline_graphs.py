@@ -51,7 +51,7 @@ def assert_every_form_keeps_promise(source, feeds, odd=(), target="standard"):
     sized = [feeds, *list(odd_requests(feeds, source))[::2]]
     if "FeatureVectorizer" in ops(source):  # On no rows it ends the process, and may on unequal.
         sized = [feeds]
-    else:
+    elif "OneHot" not in ops(source):  # So does that, in older onnxruntimes.
         sized.append({name: array[:0] for name, array in feeds.items()})
     results = [sv.optimize(source, target), *every_draft(source, target)]
     oracle = stock_session(source, optimized=False)

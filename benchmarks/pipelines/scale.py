@@ -43,6 +43,7 @@ def cases() -> Iterator[tuple[str, Callable[[], Subject]]]:
     for size in (200, 2_000):
         yield f"{size:,} one-hot inputs", partial(_words, size)
         yield f"{size:,} scaled columns", partial(_numbers, scikit.each_scaled, size)
+    for size in (50, 500):  # skl2onnx takes minutes for more.
         yield f"{size:,} binned columns", partial(_numbers, scikit.binned, size)
     for size in (19, 62):
         yield f"{(size + 1) * (size + 2) // 2:,} products", partial(_numbers, _polynomial, size)

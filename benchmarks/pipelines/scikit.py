@@ -29,7 +29,7 @@ def fitted(x: Any, *steps: Any, y: Any = None) -> Subject:
         warnings.simplefilter("ignore")
         pipeline.fit(x, np.arange(len(x)) % 2 if y is None else y)
         options = {"zipmap": False} if is_classifier(pipeline) else None
-        model = to_onnx(pipeline, x[:1], options=options)
+        model = to_onnx(pipeline, x[:1], options=options, target_opset=18)
     return Subject(model, by_column(x) if isinstance(x, pd.DataFrame) else {"X": x})
 
 

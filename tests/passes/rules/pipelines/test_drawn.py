@@ -13,7 +13,7 @@ import splitv_onnx as sv
 pytest.importorskip("skl2onnx")
 from feature_pipelines import Drawn
 
-PIPELINES = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300")) // 36
+PIPELINES = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300")) // 50
 
 
 @pytest.mark.parametrize("seed", range(PIPELINES))

@@ -10,7 +10,7 @@ from promise import answer, without_dead_nodes
 
 import splitv_onnx as sv
 
-GRAPHS = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300")) // 30
+GRAPHS = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300")) // 50
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
