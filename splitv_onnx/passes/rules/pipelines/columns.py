@@ -19,8 +19,6 @@ BOOL, BYTE, DOUBLE, FLOAT, INT32, INT64, TEXT = map(
 )
 WORD_TYPES = (TEXT, INT64, FLOAT)
 """Those that a LabelEncoder takes and gives."""
-MOST_SPELLED_OUT = 256
-"""A one-hot of more categories is no table, which would grow with their square."""
 
 Settings = tuple[tuple[str, Any], ...]
 
@@ -80,6 +78,10 @@ class Vocabulary:
         return [self.column]
 
 
+class Rowwise(Vocabulary):
+    """All its cases give the same: it only takes a column's number of rows."""
+
+
 @dataclasses.dataclass(eq=False)
 class Bins:
     """The case is the number of edges for which `comparison(column, edge)` holds.
@@ -137,7 +139,7 @@ def constant_beside(column: Column, number: np.generic) -> Finite:
     """Give a column that holds one number, in as many rows as another has."""
     column = column if column.dtype in WORD_TYPES else cast(column, FLOAT)
     word = "" if column.dtype == TEXT else column.dtype.type(0).item()
-    return Finite(Vocabulary(column, [word]), np.array([number, number]))
+    return Finite(Rowwise(column, [word]), np.array([number, number]))
 
 
 class Replaced(Column):

@@ -45,7 +45,7 @@ _RATES = {
     "Cast": _Rates(350, written=0.4),
     "CategoryMapper": _Rates(450, read=5, word=15),
     "Concat": _Rates(350, written=0.15, run=3.2, word=14),
-    EXTRACTOR: _Rates(350, written=0.45, run=2),
+    EXTRACTOR: _Rates(400, written=0.85, run=2),
     "FeatureVectorizer": _Rates(500, written=0.6, run=6),
     "Gather": _Rates(500, written=7, word=14),
     "GatherElements": _Rates(450, written=0.9, run=4),

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.patterns.weights import Array
-from splitv_onnx.passes.rules.pipelines.columns import MOST_SPELLED_OUT, Column, Finite, is_one_hot
+from splitv_onnx.passes.rules.pipelines.columns import Column, Finite, Rowwise, is_one_hot
 from splitv_onnx.passes.rules.pipelines.costs import Size, cost_of
 from splitv_onnx.passes.rules.pipelines.layers import Absorbed, Absorption, Layer
 from splitv_onnx.passes.rules.pipelines.reading.state import Grid, Reading, Record, row_shape
@@ -18,6 +18,9 @@ from splitv_onnx.passes.rules.pipelines.regions import Region, region_of
 from splitv_onnx.passes.rules.pipelines.writing.matrices import Matrices, Style
 from splitv_onnx.passes.rules.pipelines.writing.program import Program, Term
 from splitv_onnx.passes.rules.pipelines.writing.steps import work_out
+
+_MOST_SPELLED_OUT = 64
+"""A one-hot of more categories is no table, which would grow with their square."""
 
 
 @dataclasses.dataclass
@@ -85,7 +88,7 @@ def drafts_of(end: End, reading: Reading, style: Style) -> Iterator[Draft]:
             choices = [absorption.of(keys, style.has_kernels) for keys in absorption.choices()]
         region = region_of(lasts, columns, kept, end.also_read, reading)
         for choice in choices:
-            if not _has_one_hot(choice.columns, MOST_SPELLED_OUT):
+            if not _has_one_hot(choice.columns, _MOST_SPELLED_OUT):
                 for is_for_few_rows in (False, True):
                     m = Matrices(style._replace(is_for_few_rows=is_for_few_rows), region.refused())
                     yield _draft(end, region, choice, m)
@@ -111,9 +114,10 @@ def _draft(end: End, region: Region, choice: Absorbed, m: Matrices) -> Draft:
             return term
         return p.reshape(term, -1, *((*shape[:-1], term.width) if end.layers else shape))
 
-    keys = len(m.keys | {column.key for column in m.places if isinstance(column, Finite)})
+    keys = m.keys | {column.key for column in m.places if isinstance(column, Finite)}
+    count = sum(not isinstance(key, Rowwise) for key in keys)
     addend = shaped(m.joined(added)) if added else None
-    return Draft(end, region, p, shaped(result), matrices, addend, keys)
+    return Draft(end, region, p, shaped(result), matrices, addend, count)
 
 
 def _has_one_hot(columns: Sequence[Column] | Grid, above: int) -> bool:
@@ -127,7 +131,7 @@ def _with_parts_kept(value: ir.Value, reading: Reading) -> Iterator[tuple[set[ir
     """
     yield set(), reading.grids[value]
     tried: list[set[ir.Value]] = [set(), {value}]
-    for above, keeps_one_hots in ((MOST_SPELLED_OUT, True), (0, True), (0, False)):
+    for above, keeps_one_hots in ((_MOST_SPELLED_OUT, True), (0, True), (0, False)):
         parts = list(_parts(value, above, reading))
         kept = {p for p, is_hot in parts if is_hot == keeps_one_hots and not reading.is_source(p)}
         if kept not in tried:

@@ -16,7 +16,9 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.editing import inherit
+from splitv_onnx.graph.evaluation import compute
 from splitv_onnx.graph.ml import is_ml_op
+from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op
 from splitv_onnx.passes.patterns.weights import Array, own_weights
 from splitv_onnx.passes.rules.pipelines.columns import (
@@ -36,6 +38,7 @@ _WIDEST_UNSUMMED = 4
 """The layer adds up such narrow rows faster than a ReduceSum does."""
 _WIDEST_PASSED = 16
 """Passing takes a weight for each pair of results."""
+_MOST_FOLDED = 5
 _LARGEST_POWER = 20
 _LARGEST_LEVEL = 1e30
 """Sums stay finite below it, as they must: the layer multiplies them by zeros too."""
@@ -74,7 +77,7 @@ class Absorbed(NamedTuple):
     addend: Sequence[Column] = ()
 
 
-def read_layer(node: ir.Node) -> Layer | None:
+def read_layer(node: ir.Node, opset: int) -> Layer | None:
     """Raise Decline for one whose weights cannot be replaced."""
     is_ml = is_ml_op(node, "LinearClassifier", "LinearRegressor")
     data = node.inputs[0] if is_ml or is_op(node, "Gemm", "MatMul") else None
@@ -91,11 +94,22 @@ def read_layer(node: ir.Node) -> Layer | None:
         return Layer(node, weights.reshape(count, -1).T) if fits else None
     if len(shape) < 2 or any(dim != 1 for dim in shape[1:-1]) or attributes.get_int("transA"):
         return None
-    weights = own_weights(node.inputs[1])
+    weights = _weights(node.inputs[1], opset)
     weights = weights[:, None] if weights.ndim == 1 and node.op_type == "MatMul" else weights
     matrix = weights.T if attributes.get_int("transB", 0) else weights
     fits = matrix.ndim == 2 and len(matrix) == depth and matrix.size > 0
     return Layer(node, matrix) if fits and matrix.dtype in (FLOAT, DOUBLE) else None
+
+
+def _weights(value: ir.Value | None, opset: int, depth: int = 0) -> Array:
+    """Naive Bayes works its weights out from constants, by ops that `fold` leaves to the runtime."""
+    node = value.producer() if value else None
+    if node and depth < _MOST_FOLDED and has_trait(node, Trait.ELEMENTWISE) and all(node.inputs):
+        operands = [_weights(each, opset, depth + 1) for each in node.inputs]
+        weights = compute(ir.serde.serialize_node(node), operands, opset)
+        if weights is not None and np.isfinite(weights).all():
+            return weights
+    return own_weights(value)
 
 
 class Absorption:

@@ -34,6 +34,8 @@ _NOISE = 0.02
 """The share of its time that a model may lose at one batch size, for a gain at another."""
 _LEAST_GAIN = 0.05
 """Of the time of the nodes that go."""
+_WIDE_ROWS = 1.3
+"""One-hots that are copied from tables leave the cache, and take so much longer than the rates say."""
 _QUANTIZED = ("Conv", "Gemm", "MatMul")
 _WORTH_A_REASON = 6
 """Fewer nodes are no lanes."""
@@ -68,28 +70,28 @@ def search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
 class Survey:
     def __init__(self, nodes: list[ir.Node], context: Context) -> None:
         self._nodes, self._context = nodes, context
+        is_custom, opset = context.target is Target.CUSTOM, context.opset(nodes[0])
         self.reading = read(nodes, context)
         self._layers: dict[ir.Node, Layer] = {}
         self._fixed_weights: dict[ir.Node, str] = {}
-        for node in nodes:
-            if (
-                node not in self.reading.records
-                and node.inputs[:1]
-                and node.inputs[0] in self.reading.grids
-            ):
-                try:
-                    self._layers.update({node: layer} if (layer := read_layer(node)) else {})
-                except Decline as reason:
-                    self._fixed_weights[node] = str(reason)
+        self._find_layers(opset)
         if cuts := set(filter(self._is_worth_sharing, self.reading.grids)):
             self.reading = read(nodes, context, cuts)
-        is_custom, opset = context.target is Target.CUSTOM, context.opset(nodes[0])
         # A model with our ops in it is quantized before, and one with no such layer gains nothing.
         may_be_quantized = not is_custom and any(is_op(node, *_QUANTIZED) for node in nodes)
         scales = Scales(self.reading if may_be_quantized else None)
         self.style = Style(opset, is_custom and opset >= bodies.OLDEST_OPSET, scales)
         self._whole = _cost_of_a_run(context.model, self.reading, [*self._layers])
         self._lost = np.zeros(2)
+
+    def _find_layers(self, opset: int) -> None:
+        for node in (node for node in self._nodes if node not in self.reading.records):
+            try:
+                reads_columns = node.inputs and node.inputs[0] in self.reading.grids
+                if reads_columns and (layer := read_layer(node, opset)):
+                    self._layers[node] = layer
+            except Decline as reason:
+                self._fixed_weights[node] = str(reason)
 
     def _is_needed(self, value: ir.Value) -> bool:
         """Tell whether anything but the nodes that were read, and layers, needs the value."""
@@ -143,11 +145,13 @@ class Survey:
         rows = (context.typical_shape(end.value) or (None,))[0]
         batches = np.array([(1, each) for each in ([rows] if isinstance(rows, int) else _BATCHES)])
         whole, paying, nodes = batches @ self._whole, list[tuple[float, Array, Draft]](), 0
+        is_one_hot_end = self._gives_one_hots(end)
         for draft in drafts_of(end, self.reading, self.style):
             if not nodes and not any(map(_is_pipeline_op, draft.region.records)) and not draft.keys:
                 return None  # `batch` knows such lanes better.
             nodes = max(nodes, len(draft.region.records))
             old, new = draft.old_cost(), draft.new_cost()
+            new[1] *= _WIDE_ROWS if is_one_hot_end and draft.keys else 1
             gain, share = batches @ (old - new), float((batches @ (old - new) / whole).sum())
             is_harmless = (batches @ self._lost - gain <= _NOISE * whole).all()
             if share > 0 and is_harmless and (gain > _LEAST_GAIN * (batches @ old)).any():
@@ -162,11 +166,14 @@ class Survey:
         self._lost += change
         return Rewrite(best)
 
+    def _gives_one_hots(self, end: End) -> bool:
+        return not end.layers and any(map(is_one_hot, self.reading.grids[end.value].flat))
+
     def _gives_a_constant(self, node: ir.Node) -> bool:
         return node.outputs[0] in self.reading.constants
 
     def _why_not(self, end: End, nodes: int) -> str | None:
-        if not end.layers and any(map(is_one_hot, self.reading.grids[end.value].flat)):
+        if self._gives_one_hots(end):
             for reason in filter(None, map(self._fixed_weights.get, readers(end.value))):
                 return f"a layer reads its one-hot matrix, but {reason}"
             return "no linear layer reads its one-hot matrix, and the encoders build that fastest"

@@ -22,6 +22,7 @@ def classifier(scores, name="y"):
 LAYERS = {
     "MatMul": "y = MatMul(all, narrow)",
     "wide MatMul": "y = MatMul(all, wide)",
+    "worked out": "e = Exp(narrow) w = Sub(narrow, e) y = MatMul(all, w)",
     "vector": "v = MatMul(all, vector) y = Unsqueeze(v, last)",
     "rank 3": "u = Unsqueeze(all, last) m = MatMul(u, wide) y = Flatten(m)",
     "Gemm": "y = Gemm <transB = 1, beta = 2.> (all, turned, bias)",
@@ -100,7 +101,7 @@ def test_nothing_that_is_computed_grows_with_the_vocabulary(width, layers, targe
     ("layer", "reason"),
     [
         ("y = Softmax(all)", "no linear layer reads its one-hot matrix"),
-        ("w = Exp(narrow) y = MatMul(all, w)", "but the weights are not a constant"),
+        ("w = RandomNormalLike(narrow) y = MatMul(all, w)", "but the weights are not a constant"),
         ('y = ml.Normalizer <norm = "L2"> (all)', "the Normalizer reads a whole one-hot matrix"),
     ],
 )

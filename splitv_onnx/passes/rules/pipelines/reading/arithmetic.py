@@ -15,7 +15,6 @@ from splitv_onnx.passes.rules.pipelines.columns import (
     DOUBLE,
     FLOAT,
     INT64,
-    MOST_SPELLED_OUT,
     TEXT,
     Column,
     Dtype,
@@ -39,6 +38,8 @@ from splitv_onnx.passes.rules.pipelines.reading.state import (
 from splitv_onnx.passes.rules.pipelines.reading.tabulating import tabulated
 
 _MOST_STEPS = 2**15
+_MOST_MIXED = 256
+"""Categories of a one-hot that meets other columns, and is then a table of their square."""
 WIDE = 256
 """Arithmetic on a tensor of more columns is batched already."""
 
@@ -71,7 +72,7 @@ def _as_finite(
     ):
         return None
     if any(isinstance(each, Finite) and each.hot is not first.hot for each in others):
-        if first.key.cases > MOST_SPELLED_OUT + 1:
+        if first.key.cases > _MOST_MIXED + 1:
             return None
         spelled = [Finite(o.key, o.spelled_out()) if isinstance(o, Finite) else o for o in operands]
         return _as_finite(op_type, spelled, dtype, settings, {})
@@ -92,7 +93,7 @@ def _as_array(operand: Any) -> Any:
 
 def _as_step(op_type: str, operands: Sequence[Any], dtype: Dtype, settings: Settings) -> Column:
     columns = [each for each in operands if isinstance(each, Column)]
-    if any(is_one_hot(each, MOST_SPELLED_OUT) for each in columns):
+    if any(is_one_hot(each, _MOST_MIXED) for each in columns):
         raise Unread("mixes a wide one-hot matrix with other columns")
     if dtype != TEXT and all(each.dtype != TEXT for each in columns):
         return Step(dtype, op_type, operands, settings)
