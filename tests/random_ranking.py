@@ -144,7 +144,12 @@ class RandomRanking:
     def pooled(self):
         sequence, kind = self.pick(*self.sequences), self.pick("sum", "last", "einsum", "dot")
         if kind == "last":
-            self.vectors.append(self.op("Gather", sequence, np.int64(-1), axis=1))
+            hidden = self.op("Tanh", self.linear(sequence, WIDTH, is_matrix=False))
+            hidden = self.op("Add", hidden, self.pick(sequence, self.noise(KEYS, WIDTH), hidden))
+            hidden = self.op("Softmax", hidden, axis=self.pick(1, 2, 2, 2))
+            self.vectors.append(
+                self.op("Gather", hidden, np.int64(self.pick(-1, -3, 0, 2)), axis=1)
+            )
             return
         if kind == "einsum" and self.opset >= 12:
             self.vectors.append(self.op("Einsum", sequence, sequence, equation="ntd,ntd->nd"))

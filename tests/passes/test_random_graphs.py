@@ -17,7 +17,7 @@ from splitv_onnx import files
 
 GRAPHS = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300"))
 FEWEST = 100
-RANKING = ("dot-products", "masks", "norms", "repeats", "slopes", "split-weights")
+RANKING = ("dot-products", "masks", "norms", "one-position", "repeats", "slopes", "split-weights")
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))

@@ -11,7 +11,7 @@ from splitv_onnx.passes.rules.cleanup import (
     to_matmul,
     whole_slice,
 )
-from splitv_onnx.passes.rules.ranking import concats, dots, norms, repeats, slopes
+from splitv_onnx.passes.rules.ranking import concats, dots, norms, one_position, repeats, slopes
 from splitv_onnx.passes.rules.splits import (
     concat_split,
     constants,
@@ -41,6 +41,7 @@ RULES = (
     dots.RULE,
     concats.RULE,
     repeats.RULE,
+    one_position.RULE,
     masks.RULE,
     *pipelines.RULES,
     rest.RULE,

@@ -4,7 +4,6 @@ Relu(Gather(table, Expand(ids, n)) @ W) * items  =>  Relu(Gather(table, ids) @ W
 """
 
 import dataclasses
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +19,6 @@ from splitv_onnx.passes.rewrite.rule import EVERY_OP, Finding, OverGraph, Plan, 
 from splitv_onnx.passes.rules.ranking import costs
 from splitv_onnx.passes.rules.ranking.classes import Classes
 from splitv_onnx.passes.rules.ranking.repeats import copies
-from splitv_onnx.passes.rules.ranking.repeats.axes import RECURRENT
 from splitv_onnx.passes.rules.ranking.repeats.copies import Move, Repeats
 from splitv_onnx.passes.rules.ranking.repeats.cores import Cores
 from splitv_onnx.passes.rules.ranking.repeats.tracking import OLDEST_OPSET, SEEDS, Tracker
@@ -104,7 +102,9 @@ class _Once(Plan):
                 total -= 2 * costs.node(self.tracker.context) * len(runs)
                 total -= sum(costs.size(v, self.tracker.context) for v, _ in pairs) * costs.ELEMENT
             elif node.outputs[-1].name:
-                total += self._work(node) * (1 - self._share(node.outputs[-1], move.results[-1]))
+                total += costs.work(node, self.tracker.context) * (
+                    1 - self._share(node.outputs[-1], move.results[-1])
+                )
         return total
 
     def _share(self, value: ir.Value, repeats: Repeats) -> float:
@@ -117,27 +117,6 @@ class _Once(Plan):
         nodes = max((3 if c.block else 1 for a, c in repeats.items() if a not in kept), default=0)
         elements = costs.size(value, context) * self._share(value, kept) if nodes else 0
         return nodes * costs.node(context) + elements * costs.ELEMENT
-
-    def _work(self, node: ir.Node) -> float:
-        context, data = self.tracker.context, node.inputs[0]
-        if has_trait(node, Trait.RESHAPES) or data is None:
-            return 0
-        elements = sum(costs.size(value, context) for value in node.outputs)
-        if is_op(node, "Gather"):
-            # A row that is looked up costs far more than one that is copied.
-            return (
-                elements * costs.ELEMENT
-                + costs.size(node.inputs[1] or data, context) * costs.SPAN / 2
-            )
-        work = max(elements, costs.size(data, context)) * costs.ELEMENT
-        if has_trait(node, Trait.SUMS) or is_op(node, *RECURRENT):
-            depth = math.prod(
-                costs.lengths(data, context)[1:]
-                if is_op(node, "Conv")
-                else costs.lengths(data, context)[-1:]
-            )
-            work += elements * depth * costs.PRODUCT
-        return work
 
     def apply(self, editor: Editor) -> None:
         first = self.moves[0].node
