@@ -49,6 +49,7 @@ class RandomRanking:
         steps = [self.dense, self.mixed, self.normed, self.pooled, self.picked, self.over_time]
         steps += [self.masked]
         heads = [self.layers, self.layers, self.machine, self.attention, self.pairs, self.grouped]
+        heads += [self.position]
         for _ in range(self.random.integers(1, 7)):
             self.pick(*steps)()
         for _ in range(self.random.integers(1, 3)):
@@ -144,12 +145,7 @@ class RandomRanking:
     def pooled(self):
         sequence, kind = self.pick(*self.sequences), self.pick("sum", "last", "einsum", "dot")
         if kind == "last":
-            hidden = self.op("Tanh", self.linear(sequence, WIDTH, is_matrix=False))
-            hidden = self.op("Add", hidden, self.pick(sequence, self.noise(KEYS, WIDTH), hidden))
-            hidden = self.op("Softmax", hidden, axis=self.pick(1, 2, 2, 2))
-            self.vectors.append(
-                self.op("Gather", hidden, np.int64(self.pick(-1, -3, 0, 2)), axis=1)
-            )
+            self.vectors.append(self.op("Gather", sequence, np.int64(-1), axis=1))
             return
         if kind == "einsum" and self.opset >= 12:
             self.vectors.append(self.op("Einsum", sequence, sequence, equation="ntd,ntd->nd"))
@@ -248,6 +244,16 @@ class RandomRanking:
             hidden = self.linear(joined, 4 * WIDTH, is_matrix=False)
         scores = self.on_axes("ReduceSum", self.op("Tanh", hidden), [2])
         return self.on_axes("ReduceSum", self.op("Mul", scores, key), [1], keepdims=0)
+
+    def position(self):
+        """A block over a sequence, of which one position is used."""
+        sequence = self.pick(*self.sequences)
+        if self.pick(0, 1):
+            sequence = self.op("Mul", sequence, self.on_axes("Unsqueeze", self.vector(), [1]))
+        hidden = self.op("Tanh", self.linear(sequence, WIDTH, is_matrix=False))
+        hidden = self.op("Add", hidden, self.pick(sequence, self.noise(KEYS, WIDTH), hidden))
+        hidden = self.op("Softmax", hidden, axis=self.pick(1, 2, 2, 2))
+        return self.op("Gather", hidden, np.int64(self.pick(-1, -3, 0, 2)), axis=1)
 
     def pairs(self):
         fields, kind = self.fields(4), self.pick("Concat", "Gather", "GatherND", "apart", "all")
