@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from graphs import ops
+from graphs import noise, ops, stock_session
 from promise import spoilt
-from ranking_graphs import ranked, ranker, request
+from ranking_graphs import ranker
+
+import splitv_onnx as sv
 
 
 @pytest.mark.parametrize(
@@ -11,4 +13,8 @@ from ranking_graphs import ranked, ranker, request
 )
 def test_one_finite_slope_makes_a_leaky_relu(slope, op_type):
     source = ranker("y = PRelu(x, slope)", "float[n, 2] x", slope=np.float32(slope))
-    assert ops(ranked(source, spoilt(request(source, 9)))[0]) == {op_type: 1}
+    model, x = sv.optimize(source), spoilt({"x": noise(9, 2)})["x"]
+    assert ops(model) == {op_type: 1}
+    if op_type == "LeakyRelu":
+        (y,) = stock_session(model).run(None, {"x": x})
+        np.testing.assert_array_equal(y, np.where(x < 0, x * np.float32(slope), x))
