@@ -17,7 +17,7 @@ from splitv_onnx.runtime.library import get_library_path
 from splitv_onnx.runtime.sessions import session
 from splitv_onnx.splitv import SplitV
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ModelError",
