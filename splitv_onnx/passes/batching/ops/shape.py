@@ -20,6 +20,7 @@ from splitv_onnx.passes.batching.program.shapes import (
     blocks_of,
     core,
     core_axes,
+    product,
     static_size,
 )
 from splitv_onnx.passes.batching.program.terms import Term
@@ -42,14 +43,15 @@ class Reshape(LaneOp):
 
     def write(self, p: Packer, group: Group) -> Pack:
         old, new = core(p.dims[self.operands[0]]), core(self.shape)
-        pairs = enumerate(zip(old, new, strict=False))
-        common = next((index for index, (one, other) in pairs if one != other), 0)
+        # The lane axis can stand wherever both shapes have the same elements before it.
+        edges = {product(new[:at]): at for at in range(len(new) + 1)}
         pack = p.pack(group.operand(0))
         position = pack.axis
-        if position > common:
-            position = common if p.style() is Style.ROWS else 0
+        if product(old[:position]) not in edges:
+            earlier = (at for at in range(position) if product(old[:at]) in edges)
+            position = max(earlier) if p.style() is Style.ROWS else 0
         pack = arranged(p.program, pack, in_order(len(old), position))
-        order = in_order(len(new), position)
+        order = in_order(len(new), edges[product(old[:position])])
         return Pack(p.program.reshape(pack.term, shape_in(order, new, pack.count)), order)
 
     def is_exact(self) -> bool:

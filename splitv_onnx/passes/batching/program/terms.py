@@ -12,6 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.batching.program.shapes import (
     Dim,
     Shape,
@@ -128,7 +129,12 @@ class Program:
             return term
         if term.op == CONSTANT:
             return self.later(term, shape, term.dtype, lambda: term.array().reshape(_ints(shape)))
+        if _maps_a_constant(term):
+            return self._mapped(term, self.reshape(term.inputs[0], shape))
         return self.op("Reshape", [term], shape)
+
+    def _mapped(self, like: Term, constant: Term) -> Term:
+        return self.add(dataclasses.replace(like, inputs=(constant,), shape=constant.shape))
 
     def transpose(self, term: Term, perm: Sequence[int]) -> Term:
         shape = tuple(term.shape[axis] for axis in perm)
@@ -199,6 +205,8 @@ class Program:
 
     def _spread(self, term: Term, shape: Shape) -> Term:
         """Repeat a constant along the short last axes, on which broadcasting is slow."""
+        if _maps_a_constant(term):
+            return self._mapped(term, self._spread(term.inputs[0], shape))
         if term.op != CONSTANT:
             return term
         if not core(term.shape):
@@ -218,6 +226,11 @@ class Program:
         return self.later(
             term, full, term.dtype, lambda: np.broadcast_to(term.array(), _ints(full))
         )
+
+
+def _maps_a_constant(term: Term) -> bool:
+    """Only the runtime can work out a Sigmoid, say, to its own last bit."""
+    return [each.op for each in term.inputs] == [CONSTANT] and term.op in ops_with(Trait.UNARY)
 
 
 def _is_view(term: Term, shape: Shape) -> bool:

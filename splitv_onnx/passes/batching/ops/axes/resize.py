@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import onnx_ir as ir
 
+from splitv_onnx.domain.split_matmul import Layer
 from splitv_onnx.graph import facts, symbols
 from splitv_onnx.passes.batching.cost.work import Load, Work
 from splitv_onnx.passes.batching.lanes.arguments import nodes_behind
@@ -14,11 +15,13 @@ from splitv_onnx.passes.batching.lanes.layout import (
     LANE,
     Pack,
     arranged,
+    in_order,
 )
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Style
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.axes.channels import on_channels
+from splitv_onnx.passes.batching.ops.products.layers import has_kernels, on_kernel
 from splitv_onnx.passes.batching.ops.registry import (
     LaneOp,
     Settings,
@@ -101,6 +104,9 @@ class Resize(LaneOp):
         upper = np.minimum(lower + 1, old - 1)
         share = np.where(lower == upper, 0.5, at - lower).astype(np.float32)
         pack, (label,) = p.pack(group.operand(0)), p.view.labels(self.operands[0], [axis])
+        is_last = label == len(pack.order) - 2 and pack.term.dtype == ir.DataType.FLOAT
+        if p.style() is Style.ROWS and is_last and has_kernels(p.view):
+            return _as_layers(p, pack, old, lower, share)
         if p.style() is Style.COLUMNS:  # With the axis in front, each Gather copies long runs.
             pack = arranged(
                 p.program, pack, (LANE, label, *(a for a in pack.order if a not in (LANE, label)))
@@ -121,6 +127,25 @@ class Resize(LaneOp):
         """In three dimensions, onnxruntime weighs eight corners for each element."""
         per_element = 3 if len(load.output) == 3 else 0.3
         return {"node": 6, "slow element": per_element * load.size, **load.written()}
+
+
+def _as_layers(p: Packer, pack: Pack, old: int, lower: Array, share: Array) -> Pack:
+    """The results between two neighbours are a layer on those alone, so no NaN goes further."""
+    rank = len(pack.order) - 1
+    pack = arranged(p.program, pack, in_order(rank, rank - 1))
+    matrices = {
+        int(first): np.stack([1 - shares, shares] if first + 1 < old else [2 * shares])
+        for first in np.unique(lower)
+        for shares in [share[lower == first]]
+    }
+    layers = [
+        Layer(lane * old + first, matrix)
+        for lane in range(pack.count)
+        for first, matrix in matrices.items()
+    ]
+    *rows, count, _ = pack.term.shape
+    term = on_kernel(p, p.program.reshape(pack.term, (*(rows or [1]), pack.count * old)), layers)
+    return Pack(p.program.reshape(term, (*rows, count, len(lower))), pack.order)
 
 
 def _coordinates(attributes: Mapping[str, Hashable]) -> Hashable:

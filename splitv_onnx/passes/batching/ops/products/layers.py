@@ -96,15 +96,8 @@ class Layers(LaneOp):
             split_matmul.Layer(start, step.linear.matrix, step.linear.bias)
             for start, step in zip(starts, steps, strict=True)
         ]
-
-        def write(b: Builder, data: ir.Value) -> ir.Value:
-            return split_matmul.write(b, data, layers, self.activation, self.alpha)
-
         widths = {step.value: step.linear.matrix.shape[1] for step in steps}
-        shape = (*data.shape[:-1], sum(widths.values()))
-        attributes = {"sizes": tuple(layer.matrix.shape for layer in layers)}
-        term = Term(split_matmul.NAME, (data,), shape, data.dtype, attributes, write, DOMAIN)
-        return along_last_axis(p.program.add(term), widths)
+        return along_last_axis(on_kernel(p, data, layers, self.activation, self.alpha), widths)
 
     def _write_standard(
         self, p: Packer, steps: Sequence["Layers"], data: Term, starts: list[int]
@@ -138,6 +131,22 @@ class Layers(LaneOp):
         return cls.term_of(
             node, view, operands_of(node)[:1], sizes=tuple(zip(*lists, strict=False))
         )
+
+
+def on_kernel(
+    p: Packer,
+    data: Term,
+    layers: Sequence[split_matmul.Layer],
+    activation: Activation = Activation.NONE,
+    alpha: float = 0.01,
+) -> Term:
+    def write(b: Builder, data: ir.Value) -> ir.Value:
+        return split_matmul.write(b, data, layers, activation, alpha)
+
+    sizes = tuple(layer.matrix.shape for layer in layers)
+    shape = (*data.shape[:-1], sum(width for _, width in sizes))
+    term = Term(split_matmul.NAME, (data,), shape, data.dtype, {"sizes": sizes}, write, DOMAIN)
+    return p.program.add(term)
 
 
 def has_kernels(view: View) -> bool:
