@@ -21,6 +21,8 @@ from splitv_onnx.passes.rules.pipelines.writing.steps import work_out
 
 _MOST_SPELLED_OUT = 64
 """A one-hot of more categories is no table, which would grow with their square."""
+_WIDEST_KEPT = 2**12
+"""Beside so many columns that stay, the others hardly count."""
 
 
 @dataclasses.dataclass
@@ -134,7 +136,7 @@ def _with_parts_kept(value: ir.Value, reading: Reading) -> Iterator[tuple[set[ir
     for above, keeps_one_hots in ((_MOST_SPELLED_OUT, True), (0, True), (0, False)):
         parts = list(_parts(value, above, reading))
         kept = {p for p, is_hot in parts if is_hot == keeps_one_hots and not reading.is_source(p)}
-        if kept not in tried:
+        if kept not in tried and sum(reading.grids[p].size for p in kept) <= _WIDEST_KEPT:
             tried.append(kept)
             grids = [reading.as_source(p) if p in kept else reading.columns(p) for p, _ in parts]
             yield kept, np.concatenate(grids, axis=1)
