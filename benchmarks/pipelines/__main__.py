@@ -34,11 +34,18 @@ def subjects(name: str) -> Iterator[tuple[str, Subject]]:
         yield path.stem, Subject(onnx.load(path), dict(np.load(path.with_suffix(".npz"))))
 
 
+def slimmed(model: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        return onnxslim.slim(onnx.load_from_string(model.SerializeToString()))
+    except TypeError as error:  # It cannot write a constant of strings.
+        print(f"onnxslim fails on the next, and gets the original's time: {error}", file=sys.stderr)
+        return model
+
+
 def speeds(subject: Subject, seconds: float) -> np.ndarray:
     """Give a row for each contender, and a column for each batch."""
     source, columns = subject.model, []
-    slimmed = onnxslim.slim(onnx.load_from_string(source.SerializeToString()))
-    for_any = [source, slimmed, sv.optimize(source)]
+    for_any = [source, slimmed(source), sv.optimize(source)]
     for feeds in map(subject.rows, BATCHES):
         shapes = {name: array.shape for name, array in feeds.items()}
         tuned = [sv.optimize(source, target, shapes=shapes) for target in ("standard", "custom")]

@@ -58,7 +58,7 @@ _RATES = {
     "Scaler": _Rates(400, written=5),
     "Transpose": _Rates(400, written=0.4),
     "Where": _Rates(1200, written=1.5, word=40),
-    split_gather.NAME: _Rates(800, read=2, written=0.15),
+    split_gather.NAME: _Rates(1800, read=2, written=0.15),
 }
 _LOOKUP = _Rates(500, read=8, written=0.25)
 _BROADCAST_ROW, _PORT = 22, 80

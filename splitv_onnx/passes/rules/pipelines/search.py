@@ -129,7 +129,7 @@ class Survey:
     def findings(self) -> Iterator[Finding]:
         for end in self.ends():
             try:
-                found: Plan | Decline | None = self._plan(end)
+                found: Plan | Decline | None = self._plan(end, self.style)
             except Unread as reason:
                 found = Decline(f"its result {reason}")
             except Decline as reason:
@@ -140,13 +140,13 @@ class Survey:
             if _is_pipeline_op(node) and self._context.is_live(node) and _is_a_lane(node):
                 yield node, Decline(f"the {node.op_type} {why}")
 
-    def _plan(self, end: End) -> Plan | None:
+    def _plan(self, end: End, style: Style) -> Plan | None:
         context = self._context
         rows = (context.typical_shape(end.value) or (None,))[0]
         batches = np.array([(1, each) for each in ([rows] if isinstance(rows, int) else _BATCHES)])
         whole, paying, nodes = batches @ self._whole, list[tuple[float, Array, Draft]](), 0
         is_one_hot_end = self._gives_one_hots(end)
-        for draft in drafts_of(end, self.reading, self.style):
+        for draft in drafts_of(end, self.reading, style):
             if not nodes and not any(map(_is_pipeline_op, draft.region.records)) and not draft.keys:
                 return None  # `batch` knows such lanes better.
             nodes = max(nodes, len(draft.region.records))
@@ -156,6 +156,8 @@ class Survey:
             is_harmless = (batches @ self._lost - gain <= _NOISE * whole).all()
             if share > 0 and is_harmless and (gain > _LEAST_GAIN * (batches @ old)).any():
                 paying.append((float(np.prod(np.maximum(whole - gain, 1))), new - old, draft))
+        if not paying and style.has_kernels:
+            return self._plan(end, style._replace(has_kernels=False))
         if not paying:
             if reason := self._why_not(end, nodes):
                 raise Decline(reason)
