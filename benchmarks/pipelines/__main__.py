@@ -36,10 +36,12 @@ def subjects(name: str) -> Iterator[tuple[str, Subject]]:
 
 def slimmed(model: onnx.ModelProto) -> onnx.ModelProto:
     try:
-        return onnxslim.slim(onnx.load_from_string(model.SerializeToString()))
-    except TypeError as error:  # It cannot write a constant of strings.
+        result = onnxslim.slim(onnx.load_from_string(model.SerializeToString()))
+        sv.session(result)
+    except (TypeError, sv.SplitVError) as error:  # It cannot write strings, and breaks some bins.
         print(f"onnxslim fails on the next, and gets the original's time: {error}", file=sys.stderr)
         return model
+    return result
 
 
 def speeds(subject: Subject, seconds: float) -> np.ndarray:
