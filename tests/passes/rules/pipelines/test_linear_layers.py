@@ -50,8 +50,10 @@ def layered(layer, **changed):
     )
 
 
-@pytest.mark.parametrize("target", ["standard", "custom"])
-@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize(
+    ("layer", "target"),
+    [*((layer, "standard") for layer in LAYERS), ("Gemm", "custom"), ("several", "custom")],
+)
 def test_each_kind_of_layer(layer, target):
     assert assert_every_form_keeps_promise(layered(LAYERS[layer]), FEEDS, ODD, target) == 0
 

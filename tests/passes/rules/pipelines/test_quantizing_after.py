@@ -40,7 +40,7 @@ def tabular(lane, layout, width):
     feeds = {"c": np.random.default_rng(0).integers(200, size=(ROWS, 1))}
     weights = {"W": noise(COUNT + 200, width) / 50, "shift": np.float32(-1)}
     for at, size in enumerate(SIZES):
-        weights |= {f"mean{at}": size, f"scale{at}": 1 / size, f"k{at}": [at]}
+        weights |= {f"mean{at}": size, f"scale{at}": np.reciprocal(size), f"k{at}": [at]}
         weights[f"edges{at}"] = np.linspace(-1, 5, 7, dtype=np.float32) * size
     body = (
         each(COUNT, lane)

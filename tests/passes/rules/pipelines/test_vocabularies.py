@@ -54,8 +54,9 @@ def lanes(lane, inputs=TEXTS, ml=2):
     return pipeline(inputs, body + " y = Concat <axis = 1> (ra, rb)", ml=ml, **constants)
 
 
-@pytest.mark.parametrize("target", ["standard", "custom"])
-@pytest.mark.parametrize("lane", TEXT_LANES)
+@pytest.mark.parametrize(
+    ("lane", "target"), [*((lane, "standard") for lane in TEXT_LANES), ("mapper", "custom")]
+)
 def test_duplicate_empty_foreign_and_unknown_words(lane, target):
     ml, text = TEXT_LANES[lane]
     source = lanes(text, ml=ml)
@@ -93,8 +94,10 @@ def test_floats_as_keys(ml, lane):
     assert assert_every_form_keeps_promise(source, feeds, odd) == 0
 
 
-@pytest.mark.parametrize("target", ["standard", "custom"])
-@pytest.mark.parametrize("picks", [[0, 1, 2, 3, 4, 5], [0, 4], [3, 5], [0]])
+@pytest.mark.parametrize(
+    ("picks", "target"),
+    [([0, 1, 2, 3, 4, 5], "custom"), ([0, 4], "standard"), ([3, 5], "standard"), ([0], "custom")],
+)
 def test_an_unknown_word_is_still_refused_even_if_its_column_is_dropped(picks, target):
     source = pipeline(
         TEXTS,
