@@ -1,6 +1,24 @@
+import os
+import zlib
+from collections import Counter
+
 import pytest
 
 from splitv_onnx.cli import main
+
+_ALWAYS_KEPT = 4
+
+
+def pytest_collection_modifyitems(items):
+    """SPLITV_ONNX_ONE_CASE_IN=N thins out long lists of cases. Every test still runs."""
+    step, seen = int(os.environ.get("SPLITV_ONNX_ONE_CASE_IN", 1)), Counter()
+
+    def is_kept(item):
+        seen[test := item.nodeid.partition("[")[0]] += 1
+        # By a hash, since every Nth case would always take the same value of some parameter.
+        return seen[test] <= _ALWAYS_KEPT or zlib.crc32(item.nodeid.encode()) % step == 0
+
+    items[:] = filter(is_kept, list(items))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Finding made-up inputs that a model accepts, and on which its outputs show something."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,6 +14,10 @@ from splitv_onnx.checking.inputs.tracing import InputShapes
 from splitv_onnx.checking.inputs.values import Style
 from splitv_onnx.errors import ModelError
 from splitv_onnx.runtime.running import Feeds, run
+
+_LONGEST_REFUSAL = 2.0
+"""Seconds. A model that works this long and then refuses would take minutes at the next size."""
+_MOST_GROWTH = 10
 
 
 @dataclasses.dataclass
@@ -70,9 +75,15 @@ class Trials:
 
     def first(self) -> Trial:
         """Climb through the shapes until one runs. Raise the first error if none does."""
+        patience = None
         for shapes in self.maker.ladder():
+            start = time.monotonic()
             if trial := self.at(shapes, self.maker.styles(shapes)):
                 return trial
+            taken = time.monotonic() - start
+            patience = patience or _LONGEST_REFUSAL + _MOST_GROWTH * taken
+            if taken > patience:
+                break
         assert self._first_error is not None
         raise self._first_error
 

@@ -3,6 +3,8 @@ import pytest
 from graphs import noise, parse
 
 import splitv_onnx as sv
+from splitv_onnx import files
+from splitv_onnx.checking.inputs.feeds import FeedMaker
 
 
 def model(body, shape="n, 4", dtype="float", **weights):
@@ -88,3 +90,10 @@ def test_sizes_on_which_the_source_fails_are_held_to_its_repair():
     source.producer_name = "tf2onnx"
     verdict = sv.verify(source, sv.convert(source), inputs={"s": np.array([2, -1])})
     assert "the source's repair" in verdict
+
+
+def test_the_search_for_a_shape_never_makes_two_dimensions_long():
+    """A model that was traced at one length refuses them all, after its work on each."""
+    maker = FeedMaker(files.load(model("y = Relu(x)", "n, t")), [], None, None)
+    sizes = [np.prod(shape) for shapes in maker.ladder() for shape in shapes.values()]
+    assert max(sizes) == 65_536

@@ -20,7 +20,7 @@ _LENGTHS = (3, 5, 8, 16, 32, 64, 1, 2, 4, 6, 10, 12, 60, 128, 224, 256, 640)
 """Tried in turn. Models ask for multiples, minimums, or a batch of one."""
 _LARGEST_BATCH = 8
 _LAST_RESORTS = (16, 64, 256, 1024, 4096, 16_384, 65_536)
-"""Tried with a batch of one and with a batch that long, while the inputs stay small."""
+"""Tried for the batch and for the other dimensions, while the inputs stay small."""
 _SMALL_BYTES, _TIMED_BYTES = 2**24, 2**28
 _LONGEST_BATCH = 2048
 """A first axis may be a sequence's, whose memory grows with its square."""
@@ -90,7 +90,12 @@ class Lengths:
         """Yield shapes that a model may accept, the small and likely ones first."""
         _refuse_oversize(self._of_wish(_LENGTHS[0], _LENGTHS[0]))
         usual = [self._of_wish(n, n if n <= _LARGEST_BATCH else 1) for n in _LENGTHS]
-        long = [self._of_wish(n, batch) for n in _LAST_RESORTS for batch in (1, n)]
+        # Not both at once, whose product would be out of all proportion.
+        long = [
+            self._of_wish(*pair)
+            for n in _LAST_RESORTS
+            for pair in ((n, 1), (n if n * n <= _LAST_RESORTS[-1] else 1, n))
+        ]
         long = [shapes for shapes in long if _bytes(shapes) <= _SMALL_BYTES]
         return _distinct([*usual, *filter(is_affordable, long)])
 
