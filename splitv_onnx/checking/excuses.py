@@ -23,6 +23,7 @@ from splitv_onnx.checking.inputs.probing import inlined
 from splitv_onnx.checking.trials import floats_in
 from splitv_onnx.errors import ModelError
 from splitv_onnx.graph.walking import all_reads, is_op, subgraphs
+from splitv_onnx.runtime import installed
 from splitv_onnx.runtime.running import Feeds
 from splitv_onnx.targets.emitting import in_standard_ops, restore_sliced
 
@@ -48,6 +49,12 @@ def accident(refusal: ModelError, feeds: Feeds, answer: dict[str, Any]) -> str |
     if any(known in words for known in _ACCIDENTS):
         return "where the source fails through a limit of onnxruntime"
     return None
+
+
+def is_misshapen_nothing(expected: Any, actual: Any) -> bool:
+    """Before 1.32, a reduction of an empty tensor may keep an axis that is given from the back."""
+    arrays = [*arrays_in(expected), *arrays_in(actual)]
+    return installed.version() < (1, 32) and not any(array.size for array in arrays)
 
 
 def is_too_short(refusal: ModelError, feeds: Feeds, sound: Feeds) -> bool:

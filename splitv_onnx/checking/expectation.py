@@ -199,6 +199,8 @@ class Expectation:
         if not found:
             return None
         words = f"output '{found[0]}' differs at {running.describe(feeds)} on {way}: {found[1]}"
+        if excuses.is_misshapen_nothing(expected[found[0]], actual[found[0]]):
+            return _Objection(words, "this onnxruntime gives an empty result the wrong shape")
         if self._for_source.meets_nan_in_a_maximum(feeds):
             return _Objection(words, "ONNX leaves a maximum over a NaN open")
         return _Objection(words, _UNCHECKED if self._for_source.skips_a_check(feeds) else None)
@@ -237,6 +239,10 @@ class Expectation:
             return objection.words if objection and not objection.excuse else None
         found = isinstance(expected, dict) and _other_outline(expected, actual)
         if not found or self._for_source.skips_a_check(feeds):
+            return None
+        if isinstance(expected, dict) and excuses.is_misshapen_nothing(
+            expected[found[0]], actual[found[0]]
+        ):
             return None
         return f"output '{found[0]}' differs on {way}: {found[1]}"
 

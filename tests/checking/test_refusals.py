@@ -209,3 +209,9 @@ def test_one_unchecked_table_among_hundreds_is_found():
 
     with pytest.raises(sv.VerificationError, match=r"with x77\[\d\] = .* refuses: .*: Gather: ind"):
         sv.verify(lookups(None), lookups(77))
+
+
+def test_the_runtimes_own_shape_for_an_empty_reduction_is_no_difference():
+    """Older releases leave an axis that is counted from the back unreduced."""
+    text = "g (float[n, 4] x) => (float[n, ?] y) { y = ReduceSum(x, axes) }"
+    assert "verified" in str(sv.verify(parse(text, axes=[-1]), parse(text, axes=[1])))

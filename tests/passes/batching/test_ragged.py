@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import noise, ops
+from graphs import noise, ops, stock_session
 from promise import assert_keeps_promise, spoilt
 from rewrites import STYLES, batched, cut, each, graph
 
@@ -38,6 +38,13 @@ def lanes(text, rows="n", inputs="", **more):
     return graph(body, inputs=inputs, rank=rank, s=WIDTHS, last=[-1], **weights, **more)
 
 
+def assert_answers_no_rows(source, model, x):
+    """Older runtimes give the source a wrong shape here, or crash on it."""
+    wanted = stock_session(source).run(None, {"x": x})[0][:0]
+    for is_optimized in (False, True):
+        assert stock_session(model, is_optimized).run(None, {"x": x[:0]})[0].shape == wanted.shape
+
+
 @pytest.mark.parametrize(("seed", "op_type"), list(enumerate(LANES)))
 def test_they_become_one_and_keep_nan_and_infinity_in_their_lane(seed, op_type, monkeypatch):
     monkeypatch.setattr(trials, "_SPARE_BYTES", np.inf)
@@ -46,10 +53,12 @@ def test_they_become_one_and_keep_nan_and_infinity_in_their_lane(seed, op_type, 
     model, _ = batched(source, STYLES[seed % 3])
     assert ops(model)[op_type] <= 3
     x = noise(*shape, sum(WIDTHS))
-    requests = [{"x": x}, {"x": x[: shape[0] == 1]}]
+    requests = [{"x": x}]
     if op_type not in (*PICKS_BY_SIZE, "Softmax", "LogSoftmax"):
         requests.append(spoilt({"x": x}))
     assert_keeps_promise(source, model, requests)
+    if rows != "1":
+        assert_answers_no_rows(source, model, x)
 
 
 def test_masked_logits_give_no_weight():
@@ -83,4 +92,5 @@ def test_one_hots_wrap_a_negative_id_and_ignore_one_outside(style):
     model, _ = batched(source, style)
     assert (ops(model)["OneHot"], ops(model)["Equal"]) == (0, 1)
     ids = np.repeat(np.arange(-30, 30)[:, None], count, 1)
-    assert_keeps_promise(source, model, [{"x": ids}, {"x": ids[:0]}], atol=0)
+    assert_keeps_promise(source, model, [{"x": ids}], atol=0)
+    assert_answers_no_rows(source, model, ids)

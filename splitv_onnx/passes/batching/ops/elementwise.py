@@ -62,9 +62,12 @@ class Elementwise(LaneOp):
         return Pack(broadcast(p, self.op_type, terms, shape, order, dtype, **attributes), order)
 
     def is_exact(self) -> bool:
-        """onnxruntime fuses arithmetic into the products around it."""
+        """onnxruntime fuses arithmetic into the products around it.
+
+        Its older releases also give a Ceil of -0.5 either zero, by the element's place.
+        """
         rounds = Trait.BINARY | Trait.APPROXIMATE
-        return not has_trait(self.nodes[0], rounds)
+        return not has_trait(self.nodes[0], rounds) and self.op_type != "Ceil"
 
     @classmethod
     def work(cls, load: Load) -> Work:

@@ -21,6 +21,7 @@ from splitv_onnx.passes.batching.program.terms import Term
 
 _FEWEST_LEADING_ROWS = 16
 """Up to so many, onnxruntime reduces a first axis element by element."""
+_QUICK_ON_ANY_AXIS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
 _GLOBAL_POOLS = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}
 
 
@@ -50,7 +51,8 @@ class Reduce(LaneOp):
         shape, last = load.inputs[0], max(load.attributes["axes"])
         size, inner = math.prod(shape), math.prod(shape[last + 1 :])
         loops = size / (inner if inner > 1 else shape[last])
-        if inner > 1 and size == inner * shape[last] and shape[last] <= _FEWEST_LEADING_ROWS:
+        is_short_first = size == inner * shape[last] and shape[last] <= _FEWEST_LEADING_ROWS
+        if inner > 1 and (is_short_first or load.op not in _QUICK_ON_ANY_AXIS):
             return {"reducing node": 1, "lone element": size}
         return {"reducing node": 1, "reduced row": loops, "reduced element": size}
 

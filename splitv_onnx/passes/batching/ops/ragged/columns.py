@@ -71,7 +71,7 @@ class Columns:
         return self._picked(term, places)
 
     def reduced(self, op: str, term: Term) -> Term:
-        padded = self.padded(term, with_zeros=op == "ReduceSum")
+        padded = self.padded(term, with_zeros=op in ("ReduceL2", "ReduceSum"))
         return self.program.op(op, [padded], (padded.shape[0], *padded.shape[2:]), axes=(1,))
 
     def _picked(self, term: Term, places: Array) -> Term:

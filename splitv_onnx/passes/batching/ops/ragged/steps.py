@@ -106,7 +106,8 @@ class Ragged(Step):
 
     def is_exact(self) -> bool:
         if self.op_type in _ELEMENTWISE:
-            return not has_trait(self.nodes[0], Trait.BINARY | Trait.APPROXIMATE)
+            rounds = has_trait(self.nodes[0], Trait.BINARY | Trait.APPROXIMATE)
+            return not rounds and self.op_type != "Ceil"
         return self.op_type == "GatherElements"
 
 
@@ -175,7 +176,7 @@ _ALONG: dict[str, Callable[[Columns, Term], Term]] = {
     "ArgMin": functools.partial(_place_of, "ArgMin"),
     "LogSoftmax": _log_softmax,
     "ReduceL1": lambda c, term: c.reduced("ReduceSum", c.apply("Abs", term)),
-    "ReduceL2": lambda c, term: c.apply("Sqrt", _squares(c, term)),
+    "ReduceL2": lambda c, term: c.reduced("ReduceL2", term),  # An older Sqrt makes NaN of infinity.
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": lambda c, term: c.reduced("ReduceMax", term),
     "ReduceMean": _mean,
