@@ -9,13 +9,15 @@ from splitv_onnx.passes.batching.lanes.steps import Step
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.patterns import ranges
 
+_COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+
 
 def by_range(steps: list[Step], view: View) -> Iterable[list[Step]]:
     if not view.may_be_quantized:
         return [steps]
     peaks = [view.peak_of(step.stacked_weights) if step.stacked_weights else 0.0 for step in steps]
     if _would_join_raw_inputs(steps, view):
-        if _needs_whole_numbers(steps[0]):
+        if _rounding_decides(steps[0]):
             return [[step] for step in steps]
         peaks = [peak or _range_shown(step, view) for peak, step in zip(peaks, steps, strict=True)]
     parts: defaultdict[int, list[Step]] = defaultdict(list)
@@ -31,10 +33,10 @@ def _would_join_raw_inputs(steps: list[Step], view: View) -> bool:
     return len(wholes) > len(steps[0].operands)
 
 
-def _needs_whole_numbers(step: Step) -> bool:
+def _rounding_decides(step: Step) -> bool:
     dtype, node = facts.dtype_of(step.value), step.nodes[0]
     is_whole = dtype is not None and dtype.is_integer()
-    return is_op(node, "Equal") or (is_op(node, "Cast") and is_whole)
+    return is_op(node, *_COMPARISONS) or (is_op(node, "Cast") and is_whole)
 
 
 def _range_shown(step: Step, view: View) -> float:

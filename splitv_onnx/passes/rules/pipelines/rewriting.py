@@ -44,6 +44,8 @@ class Rewrite(Plan):
             b.rename_last(end.value)
         else:
             b.node("Identity", [result], [end.value])
+        if any(node.domain == ML_DOMAIN for node in b.nodes):
+            editor.model.opset_imports.setdefault(ML_DOMAIN, _ENCODER_WITH_KEYS)
         if any(is_ml_op(node, "LabelEncoder") for node in b.nodes):
             _allow_keys(editor)
         for node, own in zip(end.nodes, builders, strict=True):

@@ -36,6 +36,7 @@ _LEAST_GAIN = 0.05
 """Of the time of the nodes that go."""
 _WIDE_ROWS = 1.3
 """One-hots that are copied from tables leave the cache, and take so much longer than the rates say."""
+_WIDE_ONE_HOT = 64
 _QUANTIZED = ("Conv", "Gemm", "MatMul")
 _WORTH_A_REASON = 6
 """Fewer nodes are no lanes."""
@@ -45,12 +46,20 @@ def _is_pipeline_op(node: ir.Node) -> bool:
     return node.domain == ML_DOMAIN and node.op_type in PIPELINE_OPS
 
 
+def _is_wide_one_hot(node: ir.Node) -> bool:
+    """Only this is worth bringing an encoder into a model that has none."""
+    depth = facts.dim_of(node.outputs[0], -1) if is_op(node, "OneHot") else None
+    return isinstance(depth, int) and depth >= _WIDE_ONE_HOT
+
+
 def search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
-    if not changed or ML_DOMAIN not in context.model.opset_imports:
+    if not changed:
         return
     scope = context.scope(changed[0])
     nodes = list(filter(context.is_live, scope.graph))
-    first = next(filter(_is_pipeline_op, nodes), None)
+    is_bare = context.target is Target.PORTABLE or context.is_on_card
+    starts = (n for n in nodes if _is_pipeline_op(n) or (not is_bare and _is_wide_one_hot(n)))
+    first = next(starts, None)
     if first is None:
         return
     reason = why_not_writable(

@@ -3,9 +3,11 @@
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_equivalent, noise, ops
+from graphs import assert_equivalent, noise, ops, parse
 from pipeline_graphs import assert_every_form_keeps_promise, pipeline, report_of, words
 from rewrites import reasons
+
+import splitv_onnx as sv
 
 
 def listed(array):
@@ -111,3 +113,18 @@ def test_a_one_hot_that_stays_has_a_reason(layer, reason):
     model, report = report_of(layered(layer))
     assert ops(model)["OneHotEncoder"] == 2
     assert reason in reasons(report, "columns")
+
+
+@pytest.mark.parametrize("target", ["standard", "custom", "portable"])
+@pytest.mark.parametrize("dtype", ["int64", "int32"])
+def test_a_one_hot_of_plain_ids_is_never_built(dtype, target):
+    depth = 3000
+    text = f"""g ({dtype}[n, 1] a, int64[n, 1] b) => (float[n, 4] y) {{
+        wide = Cast <to = 7> (a) g = OneHot(wide, depth, levels) h = OneHot(b, depth, levels)
+        c = Concat <axis = 2> (g, h) f = Flatten(c) y = MatMul(f, w) }}"""
+    source = parse(text, depth=depth, levels=np.float32([0, 1]), w=noise(2 * depth, 4))
+    model = sv.optimize(source, target)
+    onnx.checker.check_model(model, full_check=True)
+    assert ("OneHot" in ops(model) or "Equal" in ops(model)) == (target == "portable")
+    ids = np.array([0, 7, depth - 1, depth, -1, -depth, -depth - 1, 2**30])[:, None]
+    assert_equivalent(source, model, {"a": ids.astype(dtype), "b": ids[::-1].copy()}, atol=1e-5)

@@ -61,12 +61,6 @@ def tabular(lane, layout, width):
 @pytest.mark.parametrize("lane", LANES)
 def test_columns_of_unlike_range(lane, layout, width, tmp_path):
     source, feeds = tabular(LANES[lane], layout, width)
-    # `batch` compares inputs of like range in one tensor, where rounding moves a few over an edge.
-    model = sv.optimize(source, skip=["batch"] * (lane == "binned"))
+    model = sv.optimize(source)
     assert "OneHotEncoder" not in ops(model)
     assert loss(model, feeds, tmp_path) < 1.5 * loss(source, feeds, tmp_path) < 0.1
-
-
-def test_groups_of_unlike_range_are_not_joined_in_a_second_round(tmp_path):
-    source, feeds = tabular(LANES["binned"], "inputs", 2)
-    assert loss(sv.optimize(source), feeds, tmp_path) < 0.1

@@ -143,11 +143,10 @@ def _encode_one_hot(site: Site) -> Grid:
     return _one_hot_of(places, len(words), np.array([0, 1], FLOAT), grid)
 
 
-def _indices(site: Site, position: int) -> tuple[Grid, list[Finite]]:
-    grid = site.grid(position)
+def _as_indices(grid: Grid) -> list[Finite]:
     if not all(isinstance(each, Finite) and each.dtype.kind == "i" for each in grid.flat):
         raise Unread
-    return grid, [Finite(each.key, each.spelled_out().astype(INT64)) for each in grid.flat]
+    return [Finite(each.key, each.spelled_out().astype(INT64)) for each in grid.flat]
 
 
 def _wrapped(indices: Finite, length: int) -> Finite:
@@ -156,14 +155,20 @@ def _wrapped(indices: Finite, length: int) -> Finite:
 
 
 def _one_hot(site: Site) -> Grid:
-    (grid, indices), depth, levels = _indices(site, 0), site.constant(1), site.constant(2)
+    grid, depth, levels = site.grid(), site.constant(1), site.constant(2)
     if depth is None or levels is None or site.get("axis", -1) not in (-1, grid.ndim):
         raise Unread
-    width = int(depth.item())
-    has_negatives = any((each.levels < 0).any() for each in indices)
-    if width < 1 or levels.shape != (2,) or (has_negatives and site.opset < _NEGATIVE_PLACES):
+    if (width := int(depth.item())) < 1 or levels.shape != (2,):
         raise Unread
     site.spend(16 * width * grid.size)
+    if grid.flat[0].dtype.kind == "i" and not any(isinstance(c, Finite) for c in grid.flat):
+        # Plain ids are a vocabulary too, of the numbers that name a place.
+        numbers = _Mapping({k: k for k in range(-width, width)}, width, INT64)
+        indices = numbers.of_grid(converted(grid, INT64))
+    else:
+        indices = _as_indices(grid)
+    if site.opset < _NEGATIVE_PLACES and any((each.levels < 0).any() for each in indices):
+        raise Unread
     return _one_hot_of((_wrapped(each, width) for each in indices), width, levels, grid)
 
 
@@ -172,7 +177,7 @@ def _gather(site: Site) -> Grid:
     stored = facts.stored_tensor(data) if data else None
     if data is None or stored is None:
         return gathered(site)
-    grid, indices = _indices(site, 1)
+    indices = _as_indices(grid := site.grid(1))
     table = site.constant(0) if 0 < stored.size <= _LARGEST_TABLE else None
     if table is None or site.get("axis", 0) not in (0, -table.ndim):
         raise Unread
