@@ -9,7 +9,7 @@ from graphs import assert_same, noise, parse, stock_session
 
 import splitv_onnx as sv
 from splitv_onnx import files
-from splitv_onnx.runtime import library
+from splitv_onnx.runtime import installed, library
 
 WIDTH = 4
 _REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "max": "ReduceMax"}
@@ -181,7 +181,8 @@ def assert_alike(source, result, requests, atol=1e-5):
     """Both answer each request alike, or both refuse it. Give whether each was answered."""
     onnx.checker.check_model(result, full_check=True)
     oracle = stock_session(source, optimized=False)
-    sessions = [stock_session(result), stock_session(result, optimized=False)]
+    needs_library = installed.version() < (1, 28) and any(f.overload for f in result.functions)
+    sessions = [] if needs_library else [stock_session(result, each) for each in (True, False)]
     if result.functions and library.find_library():
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, 1

@@ -1,11 +1,14 @@
 """The promise of a rewrite: on every request, both models give the same answer, or both fail."""
 
+import faulthandler
+import os
 import re
 
 import numpy as np
 from graphs import both_sessions, stock_session
 
 import splitv_onnx as sv
+from splitv_onnx.runtime import installed
 
 
 def odd_requests(feeds, model, seed=0):
@@ -70,6 +73,29 @@ def answer(session, feeds):
         return str(error)
 
 
+def survived(session, requests):
+    """Leave out the requests on which an old onnxruntime ends the process, as a child finds."""
+    requests, kept = list(requests), []
+    if installed.version() >= (1, 32) or not hasattr(os, "fork"):
+        return requests
+    while requests:
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            try:
+                faulthandler.disable()
+                for feeds in requests:
+                    answer(session, feeds)
+                    os.write(writer, b".")
+            finally:
+                os._exit(0)
+        os.close(writer)
+        with os.fdopen(reader, "rb") as progress:
+            count = len(progress.read())
+        os.waitpid(child, 0)
+        kept, requests = kept + requests[:count], requests[count + 1 :]
+    return kept
+
+
 def assert_keeps_promise(source, result, requests, atol=1e-4):
     """With onnxruntime's own rewrites off and on. Give how many of the requests were refused."""
     oracle, refused = stock_session(source, optimized=False), 0
@@ -79,7 +105,7 @@ def assert_keeps_promise(source, result, requests, atol=1e-4):
     sessions = [as_written, *both_sessions(result)]
     # From declared shapes, those rewrites fold a model's own Shape nodes, and what only they read.
     loses_checks = any(node.op_type == "Shape" for node in source.graph.node)
-    for feeds in requests:
+    for feeds in survived(oracle, requests):
         expected, shapes = answer(oracle, feeds), {name: a.shape for name, a in feeds.items()}
         if isinstance(expected, str):
             refused += 1

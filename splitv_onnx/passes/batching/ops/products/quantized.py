@@ -222,9 +222,14 @@ def _quantized(program: Program, data: Term) -> tuple[Term, Term, Term]:
         )
         return program.op(op, [first, *terms], first.shape)
 
+    # The range holds 0 in any case. As an element, it lets older runtimes reduce an empty batch.
+    flat = program.reshape(data, (lanes[0], length := product(data.shape[1:])))
+    pads = program.constant(np.array([0, 0, 0, 1], np.int64))
+    longer = length + 1 if isinstance(length, int) else length  # Only its cost is taken from that.
+    flat = program.op("Pad", [flat, pads], (lanes[0], longer))
+
     def extreme(op: str) -> Term:
-        found = program.op(f"Reduce{op}", [data], lanes[:1], axes=(1, 2))
-        return apply(op, program.reshape(found, lanes), 0)
+        return program.reshape(program.op(f"Reduce{op}", [flat], lanes[:1], axes=(1,)), lanes)
 
     least = extreme("Min")
     scale = apply("Div", apply("Sub", extreme("Max"), least), _LEVELS)
