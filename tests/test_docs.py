@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere. The framework pages have their own tests."""
 
 import re
+import runpy
 import shlex
 
 import onnx
@@ -26,6 +27,8 @@ def test_examples(cli, page):
         if language == "python":
             exec(block, names)
             ran += 1
+        for script in re.findall(r"python (examples/\S+)", block) if language == "sh" else ():
+            runpy.run_path(ROOT / script)
         for command in re.findall(r"splitv-onnx ([^&#\n]+)", block) if language == "sh" else ():
             status, _, err = cli(*shlex.split(command))
             assert status == 0, err
@@ -34,7 +37,9 @@ def test_examples(cli, page):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))],
+    ids=lambda page: page.name,
 )
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
