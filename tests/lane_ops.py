@@ -113,7 +113,8 @@ def unary(g):
     "LessOrEqual",
 )
 def binary(g):
-    g.is_separate &= g.op != "Equal"  # A quantizer would round what a Concat of the inputs holds.
+    # A quantizer would round what a Concat of the inputs holds, so those are compared apart.
+    g.is_separate &= not g.op.startswith(("Equal", "Greater", "Less"))
     return f"r# = {g.op}({', '.join(['p#', g.operand()][:: g.pick(1, -1)])})"
 
 
