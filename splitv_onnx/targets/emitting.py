@@ -213,6 +213,10 @@ def take_out_fused(
         return target not in (None, Target.CUSTOM) or cannot_move
 
     fallbacks.check_fused(model)
+    for node in fallbacks.fused_nodes(model) if target is Target.PORTABLE else ():
+        # tract cannot set an input's shape beside a named length.
+        for value in (value for value in node.outputs if not value.is_graph_output()):
+            value.shape = None
     return fallbacks.inline(model, must_go)
 
 
