@@ -89,7 +89,9 @@ def lookups(path: Path, all_rows: list[int]) -> None:
     nodes = []
     with path.with_suffix(".bin").open("wb") as data:
         for k, rows in enumerate(all_rows):
-            weights.append(external(data, f"table{k}", block[:rows] + np.float32(k)))
+            # Unlike, but of one magnitude, or they would be kept apart for a quantizer's sake.
+            table = block[:rows] + np.float32(k / len(all_rows))
+            weights.append(external(data, f"table{k}", table))
             nodes += [
                 helper.make_node("Slice", ["x", f"at{k}", f"at{k + 1}", "at1"], [f"s{k}"]),
                 helper.make_node("Cast", [f"s{k}"], [f"id{k}"], to=onnx.TensorProto.INT64),
