@@ -62,12 +62,7 @@ class Elementwise(LaneOp):
         return Pack(broadcast(p, self.op_type, terms, shape, order, dtype, **attributes), order)
 
     def is_exact(self) -> bool:
-        """onnxruntime fuses arithmetic into the products around it.
-
-        Its older releases also give a Ceil of -0.5 either zero, by the element's place.
-        """
-        rounds = Trait.BINARY | Trait.APPROXIMATE
-        return not has_trait(self.nodes[0], rounds) and self.op_type != "Ceil"
+        return gives_same_bits(self.nodes[0])
 
     @classmethod
     def work(cls, load: Load) -> Work:
@@ -158,6 +153,14 @@ class Clip(LaneOp):
     @classmethod
     def work(cls, load: Load) -> Work:
         return Elementwise.work(load)
+
+
+def gives_same_bits(node: ir.Node) -> bool:
+    """onnxruntime fuses arithmetic into the products around it.
+
+    Its older releases also give a Ceil of -0.5 either zero, by the element's place.
+    """
+    return not has_trait(node, Trait.BINARY | Trait.APPROXIMATE) and node.op_type != "Ceil"
 
 
 def common_order(p: Packer, group: Group) -> Order:

@@ -19,6 +19,7 @@ from splitv_onnx.passes.batching.lanes.steps import Group, Own, Packed, Step
 from splitv_onnx.passes.batching.lanes.stretches import side_by_side
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.axes.reduce import reduced_labels
+from splitv_onnx.passes.batching.ops.elementwise import gives_same_bits
 from splitv_onnx.passes.batching.ops.indexing.gather import positions
 from splitv_onnx.passes.batching.ops.ragged.columns import Columns
 from splitv_onnx.passes.batching.ops.registry import (
@@ -106,8 +107,7 @@ class Ragged(Step):
 
     def is_exact(self) -> bool:
         if self.op_type in _ELEMENTWISE:
-            rounds = has_trait(self.nodes[0], Trait.BINARY | Trait.APPROXIMATE)
-            return not rounds and self.op_type != "Ceil"
+            return gives_same_bits(self.nodes[0])
         return self.op_type == "GatherElements"
 
 
