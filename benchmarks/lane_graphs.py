@@ -57,6 +57,7 @@ def families() -> Iterator[tuple[str, onnx.ModelProto]]:
         (26, "t", 1, 7),
         (26, "t", 16, 7),
         (8, "u", 4, 6),
+        (40, "u", 64, 7),
         (100, "u", 8, 7),
     ]:
         step = f"i# = Cast <to = {to}> (p#) r# = Gather({table}#, i#)"
@@ -85,6 +86,7 @@ def families() -> Iterator[tuple[str, onnx.ModelProto]]:
     for count, width in [(200, 4), (650, 4), (30, 16), (200, 16)]:
         step = "h# = MatMul(p#, w#) r# = Mul(h#, p@)"
         yield f"{count} bilinear pairs of {width}", lanes(count, width, step, {"w": (width, width)})
+    yield "24 quotients", lanes(24, 16, "r# = Div(p#, w#)", {"w": (16,)})
     yield "16 halves", lanes(16, 8, "r# = Slice(p#, first, half, last)", {})
     yield "60 inner products", lanes(60, 8, "h# = Mul(p#, p@) r# = ReduceSum(h#, last)", {})
     yield "16 softmaxes", lanes(16, 12, "h# = Mul(p#, w#) r# = Softmax(h#)", {"w": (12,)})

@@ -89,9 +89,7 @@ def lookups(path: Path, all_rows: list[int]) -> None:
     nodes = []
     with path.with_suffix(".bin").open("wb") as data:
         for k, rows in enumerate(all_rows):
-            # Unlike, but of one magnitude, or they would be kept apart for a quantizer's sake.
-            table = block[:rows] + np.float32(k / len(all_rows))
-            weights.append(external(data, f"table{k}", table))
+            weights.append(external(data, f"table{k}", block[:rows] + np.float32(k)))
             nodes += [
                 helper.make_node("Slice", ["x", f"at{k}", f"at{k + 1}", "at1"], [f"s{k}"]),
                 helper.make_node("Cast", [f"s{k}"], [f"id{k}"], to=onnx.TensorProto.INT64),
@@ -136,7 +134,7 @@ def measure(command: str, source: Path) -> str:
         cell = f"{seconds:.1f} s, {peak / (2**20 if sys.platform == 'darwin' else 2**10):,.0f} MB"
         if command.startswith("optimize"):
             nodes = len(onnx.load(output, load_external_data=False).graph.node)
-            cell += f"; {nodes:,} nodes, {size(output.parent) / size(source.parent):.1%}"
+            cell += f"; nodes: {nodes:,}, size: {size(output.parent) / size(source.parent):.1%}"
     return cell
 
 

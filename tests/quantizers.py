@@ -12,7 +12,7 @@ from onnxruntime import quantization
 from onnxruntime.transformers import float16 as runtime_float16
 
 
-class _Once(quantization.CalibrationDataReader):
+class Once(quantization.CalibrationDataReader):
     def __init__(self, feeds):
         self._feeds = iter([feeds])
 
@@ -38,7 +38,7 @@ def _halving(module):
 
 
 TOOLS = {
-    "static": _on_files(lambda a, b, feeds: quantization.quantize_static(a, b, _Once(feeds))),
+    "static": _on_files(lambda a, b, feeds: quantization.quantize_static(a, b, Once(feeds))),
     "dynamic": _on_files(lambda a, b, feeds: quantization.quantize_dynamic(a, b)),
     "runtime-float16": _halving(runtime_float16),
     "common-float16": _halving(common_float16),

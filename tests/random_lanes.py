@@ -128,7 +128,8 @@ class RandomLanes:
         is_per_column = self.opset >= 13 and self.chance(0.3)
         for lane in lanes:
             shape = (ROWS + self.pick(extra), self.pick(widths))
-            table = self.random.uniform(0, 9, shape).astype(stored)
+            is_small = stored == "float32" and len(lanes) % 2 and len(tables) % 3 == 1
+            table = self.random.uniform(0, 0.1 if is_small else 9, shape).astype(stored)
             tables.append(
                 self.pick(tables) if tables and self.chance(0.1) else (self.constant(table), shape)
             )

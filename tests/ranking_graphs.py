@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 import onnx
-import onnxruntime
 from graphs import noise, parse
 from promise import assert_keeps_promise, odd_requests
 
 import splitv_onnx as sv
 from splitv_onnx import files
 from splitv_onnx.graph import facts
+from splitv_onnx.runtime import installed
 from splitv_onnx.shapes.inference import infer
 
 COUNT = """shape = Shape(item) rows = Gather(shape, first)
@@ -38,8 +38,7 @@ def request(source, rows):
 def takes_no_rows(source):
     """Before 1.32, onnxruntime fails on these ops if empty, and on weights times an empty batch."""
     weights = {tensor.name for tensor in source.graph.initializer}
-    is_new = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32)
-    return is_new or not any(
+    return installed.version() >= (1, 32) or not any(
         node.op_type in ("Einsum", "GatherND")
         or (node.op_type == "MatMul" and node.input[0] in weights)
         for node in source.graph.node

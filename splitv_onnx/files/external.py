@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -28,6 +29,8 @@ class Extent:
     path: Path
     offset: int
     length: int
+    factor: float = 1
+    """Unless this is 1, they are float32 numbers, which are multiplied by it as they are read."""
 
     def chunks(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -38,7 +41,14 @@ class Extent:
                 if not chunk:
                     raise ModelError(f"external data file '{self.path}' shrank while it was read")
                 left -= len(chunk)
-                yield chunk
+                yield times(chunk, self.factor)
+
+
+def times(floats: bytes, factor: float) -> bytes:
+    if factor == 1:
+        return floats
+    with np.errstate(invalid="ignore"):  # A signalling NaN stays a NaN.
+        return bytes((np.frombuffer(floats, "<f4") * np.float32(factor)).astype("<f4").data)
 
 
 Run = Extent | bytes
@@ -53,7 +63,7 @@ def joined_location(runs: Iterable[Run]) -> str:
     """Spell several runs as one location. It lives only in memory: saving joins the runs."""
     return _JOINED + json.dumps(
         [
-            [str(run.path), run.offset, run.length]
+            [str(run.path), run.offset, run.length, run.factor]
             if isinstance(run, Extent)
             else base64.b64encode(run).decode()
             for run in runs

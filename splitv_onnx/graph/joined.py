@@ -1,5 +1,6 @@
-"""Many stored tensors as one, without reading them."""
+"""Many stored tensors as one, without holding them in memory."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,7 +17,6 @@ from splitv_onnx.graph.facts import is_out_of_reach
 
 _MOST_ELEMENTS = 2**31 - 1
 """onnxruntime's CUDA Gather indexed with 32 bits until 2026."""
-_STRETCH, _STRETCHES = 2**12, 16
 
 
 def shares(sizes: Sequence[int]) -> list[int]:
@@ -50,18 +50,28 @@ def join(parts: Sequence[ir.TensorProtocol], shape: Sequence[int]) -> ir.TensorP
     return JoinedTensor(leaves, parts[0].dtype, [int(dim) for dim in shape])
 
 
-def sample(tensor: ir.TensorProtocol) -> npt.NDArray[Any]:
-    """Give all of a small tensor's elements, and some stretches from all over a large one."""
-    dtype, found = tensor.dtype.numpy(), [np.zeros(0, tensor.dtype.numpy())]
-    for leaf in _leaves(tensor) if tensor.size and tensor.dtype.bitwidth >= 8 else ():
+def scaled(tensor: ir.TensorProtocol, factor: float) -> ir.TensorProtocol:
+    """Give a float32 tensor that passes `can_join`, times the factor."""
+
+    def part_of(leaf: Part) -> Part:
         if isinstance(leaf, Extent):
-            count = leaf.length // dtype.itemsize
-            flat = np.asarray(np.memmap(leaf.path, dtype, "r", leaf.offset, (count,)))
-        else:
-            flat = np.ravel(leaf.numpy()).view(dtype)
-        starts = range(0, flat.size, max(_STRETCH, flat.size // _STRETCHES))
-        found += [flat[start : start + _STRETCH] for start in starts]
-    return np.concatenate(found)
+            return dataclasses.replace(leaf, factor=leaf.factor * factor)
+
+        def read() -> ir.TensorProtocol:
+            return ir.Tensor(np.frombuffer(external.times(leaf.tobytes(), factor), np.uint8))
+
+        return ir.LazyTensor(read, ir.DataType.UINT8, ir.Shape([leaf.nbytes]))
+
+    if factor == 1:
+        return tensor
+    return JoinedTensor(map(part_of, _leaves(tensor)), tensor.dtype, tensor.shape.numpy())
+
+
+def stretches(tensor: ir.TensorProtocol) -> Iterator[npt.NDArray[Any]]:
+    """Yield all elements of a byte or more, a few megabytes at a time where they lie on disk."""
+    runs = (leaf if isinstance(leaf, Extent) else leaf.tobytes() for leaf in _leaves(tensor))
+    for chunk in external.chunks(runs) if tensor.size and tensor.dtype.bitwidth >= 8 else ():
+        yield np.frombuffer(chunk, tensor.dtype.numpy())
 
 
 def _leaves(tensor: ir.TensorProtocol) -> Iterator[Part]:

@@ -18,6 +18,7 @@ class Trait(enum.Flag):
     """Elementwise on inputs that broadcast, of which the result or a condition is a bool."""
     UNEVEN = enum.auto()
     """Elementwise too, with types or a number of operands that only `batch` provides for."""
+    COMPARES = enum.auto()
     COMMUTES = enum.auto()
     POOLS = enum.auto()
     """Works on each channel apart, over the axes after it."""
@@ -52,8 +53,10 @@ _TABLE = {
     "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor": _T.UNEVEN,
     "Clip": _T.PARAMETRIC,
     "Pow": _T.PARAMETRIC | _T.APPROXIMATE,
-    "And Equal Or Xor": _T.LOGICAL | _T.COMMUTES,
-    "Greater GreaterOrEqual Less LessOrEqual Where": _T.LOGICAL,
+    "And Or Xor": _T.LOGICAL | _T.COMMUTES,
+    "Equal": _T.LOGICAL | _T.COMPARES | _T.COMMUTES,
+    "Greater GreaterOrEqual Less LessOrEqual": _T.LOGICAL | _T.COMPARES,
+    "Where": _T.LOGICAL,
     "AveragePool GlobalAveragePool GlobalMaxPool MaxPool": _T.POOLS,
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean": _T.REDUCES,
     "ReduceMin ReduceProd ReduceSum ReduceSumSquare": _T.REDUCES,

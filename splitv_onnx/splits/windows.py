@@ -1,6 +1,7 @@
 """Slices, constant Gathers and ArrayFeatureExtractors, read as the stretch of one axis that they take."""
 
 import dataclasses
+from collections import defaultdict
 
 import numpy as np
 import onnx_ir as ir
@@ -127,6 +128,15 @@ def _position(bound: Bound, data: ir.Value, axis: int) -> int | None:
     if length == FAR and abs(bound) >= OPEN_END:
         return 0 if bound < 0 else length
     return max(0, bound + length) if bound < 0 else min(bound, length)
+
+
+def windows_in(graph: ir.Graph | None, data: ir.Value) -> list[list[Window]]:
+    """Give the windows that a graph's nodes take of a tensor, axis by axis."""
+    by_axis: defaultdict[int, list[Window]] = defaultdict(list)
+    for node in data.consumers():
+        if node.graph is graph and node.inputs[0] is data and (window := window_of(node)):
+            by_axis[window.axis].append(window)
+    return list(by_axis.values())
 
 
 def tiling(windows: list[Window]) -> list[Window]:

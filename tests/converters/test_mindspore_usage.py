@@ -117,6 +117,9 @@ def test_a_static_export_is_offered_where_it_works(tmp_path):
     with pytest.raises(ModelError, match="Only the dynamic axes are in the way"):
         from_mindir(path)
     assert len(from_mindir(path, shapes={"x": (2, 3)}, verify=False).graph.output) == 2
+    with pytest.warns(SplitVWarning, match="fixed the inputs at `shapes`"):
+        model = sv.optimize(path, shapes={"x": (2, 3)})
+    np.testing.assert_array_equal(run(model, x=values(2, 3)), values(2, 3))
 
 
 def misfit(x):

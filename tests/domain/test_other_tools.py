@@ -5,6 +5,7 @@ import onnx
 import pytest
 from graphs import both_sessions, dims, noise, parse, stock_session
 from onnxruntime import quantization
+from quantizers import Once
 
 import splitv_onnx as sv
 
@@ -34,11 +35,6 @@ def source_of(op_type):
     text = """g (float[n, 10] x) => (float[n, 4] y) {
       p, q = Split <axis = 1> (x, s) m = MatMul(p, w) r = Relu(q) y = Add(m, r) }"""
     return parse(text, s=[6, 4], w=noise(6, 4)), noise(64, 10)
-
-
-class Once:
-    def __init__(self, feeds):
-        self.get_next = iter([feeds, None]).__next__
 
 
 def dynamic(source, path, feeds):

@@ -18,6 +18,7 @@ from rewrites import STYLES, batched
 
 import splitv_onnx as sv
 from splitv_onnx.passes.batching.ops import ENTRIES
+from splitv_onnx.passes.batching.search import few_rows
 from splitv_onnx.passes.rewrite import refusals
 
 GRAPHS = int(os.environ.get("SPLITV_ONNX_RANDOM_GRAPHS", "300"))
@@ -91,6 +92,27 @@ def test_lanes(seed):
     model, _ = batched(
         source, (*STYLES, None)[seed % 4], target, ("batch", "group-matmuls")[seed % 3 == 2]
     )
+    assert_lanes_keep_promise(grown, source, model, feeds, seed)
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS // 10))
+def test_lanes_behind_an_if(seed, monkeypatch):
+    """Every region that can is forked, at a size that the requests lie on both sides of."""
+    grown = RandomLanes(5000 + seed)
+    source, feeds = grown.model(), grown.feeds(3)
+
+    def fork(trial, times, view):
+        given = (term for term in trial.terms if "value" in term.attributes)
+        term = next((term for term in given if not term.is_constant), None)
+        size = term and np.prod(view.dims.numbers(term.shape)[0])
+        return term and few_rows.Fork(trial, term.attributes["value"], int(size) * (3 + seed % 2))
+
+    monkeypatch.setattr(few_rows, "_fork", fork)
+    monkeypatch.setattr(few_rows, "_LEAST_GAIN", -1)
+    assert_lanes_keep_promise(grown, source, sv.optimize(source), feeds, seed)
+
+
+def assert_lanes_keep_promise(grown, source, model, feeds, seed):
     requests = [grown.feeds(0), *odd_requests(feeds, source, seed), *not_finite(source, feeds)]
     for bad in (-ROWS - 1, ROWS, ROWS + 3) if grown.has_ids else ():
         name = grown.pick(list(feeds))

@@ -15,12 +15,12 @@ from onnx import TensorProto, helper, numpy_helper
 
 from splitv_onnx.files import protos
 from splitv_onnx.files.external import is_external
+from splitv_onnx.graph.traits import Trait, ops_with
 
 COUNTS = "splitv/counts"
 SIDES = ("then_branch", "else_branch")
 
 _PLACES, _ZEROS = f"{COUNTS}/places", f"{COUNTS}/zeros"
-_COMPARES = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _JOINS = {"And", "Not", "Or", "Xor"}
 _MOST_TRACED = 2000
 _MOST_COMPARISONS = 8
@@ -163,7 +163,7 @@ def _clauses(condition: str, scope: _Scope) -> Iterator[str]:
     """Yield the comparisons and the flags that a condition is made of."""
     for name in _upstream(condition, scope):
         if isinstance(node := scope.get(name), onnx.NodeProto):
-            if node.op_type in _COMPARES:
+            if node.op_type in ops_with(Trait.COMPARES):
                 yield name
             elif node.op_type in _JOINS:
                 yield from (flag for flag in node.input if scope.get(flag) is None)

@@ -5,9 +5,12 @@ lookups, and every float that goes into or comes out of an Add, a Mul, a Concat 
 leaves alone what passes through a Slice, a Gather, a Sub or a Div.
 """
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts, joined
@@ -15,8 +18,10 @@ from splitv_onnx.graph.ml import EXTRACTOR, is_ml_op
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import is_op
 
-_MOST_RATIO = 6
+MOST_RATIO = 6
 """Of the largest magnitudes of two tensors that share a scale. The smaller loses under 3 bits."""
+MOST_LIFT = 2**13
+"""Of the divisors that undo `lifts`. A float16 converter cuts numbers off at 10,000."""
 _MOST_STEPS = 16
 _KEEP_RANGES = (
     *ops_with(Trait.RESHAPES),
@@ -42,19 +47,34 @@ def is_raw(value: ir.Value, past_concat: bool = False) -> bool:
 
 
 def peak_of(weights: ir.Value) -> float:
-    """Give the largest magnitude, which is estimated from a sample where they are many."""
+    """Give the largest finite magnitude."""
     stored = facts.stored_tensor(weights)
     if stored is None or not stored.dtype.is_floating_point() or not joined.can_join(stored):
         return 0.0
-    sizes = np.abs(joined.sample(stored).astype(np.float64))
-    return float(sizes[np.isfinite(sizes)].max(initial=0))
+    return max(map(_peak, joined.stretches(stored)), default=0.0)
 
 
-def classes(peaks: Sequence[float]) -> list[int]:
+def _peak(numbers: npt.NDArray[Any]) -> float:
+    with np.errstate(invalid="ignore"):
+        sizes = np.abs(numbers)
+        peak = float(sizes.max(initial=0))
+        return peak if math.isfinite(peak) else float(sizes[np.isfinite(sizes)].max(initial=0))
+
+
+def classes(peaks: Sequence[float], most_ratio: float = MOST_RATIO) -> list[int]:
     """Number the tensors that may share a scale, from the largest down. Zeros fit any."""
     numbers, number, top = {0.0: 0}, 0, max(peaks, default=0)
     for peak in sorted(set(peaks) - {0}, reverse=True):
-        if peak * _MOST_RATIO < top:
+        if peak * most_ratio < top:
             number, top = number + 1, peak
         numbers[peak] = number
     return [numbers[peak] for peak in peaks]
+
+
+def lifts(peaks: Sequence[float]) -> list[int]:
+    """Give the powers of two that let tensors share a scale, all 1 if they can as they are.
+
+    None is lifted past the largest, so nothing overflows, and a Div gives every bit back.
+    """
+    top = max(peaks) if any(classes(peaks)) else 0
+    return [1 << (int(top // peak).bit_length() - 1) if top and peak else 1 for peak in peaks]

@@ -22,7 +22,7 @@ from splitv_onnx.passes.batching.ops.products.layers import Layers, has_kernels
 from splitv_onnx.passes.batching.ops.products.quantized import QuantizedLayer
 from splitv_onnx.passes.batching.ops.ragged.steps import Ragged
 from splitv_onnx.passes.batching.program import forks, nodes
-from splitv_onnx.passes.batching.search import few_rows, wording
+from splitv_onnx.passes.batching.search import few_rows, scales, wording
 from splitv_onnx.passes.batching.search.graph_cost import cost_of
 from splitv_onnx.passes.batching.search.regions import Reader, Region, find_regions
 from splitv_onnx.passes.batching.search.trials import Chooser, Trial
@@ -35,7 +35,9 @@ GROUP_MATMULS = "group-matmuls"
 """The switch for small layers of any shapes. It works where the rest is skipped, too."""
 
 _OLDEST_OPSET = 9
-_NOISE = 0.02
+_NOISE = 0.025
+_SHARE = "splitv.share"
+"""For the form for many rows, how much of the model's time it takes."""
 
 
 def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
@@ -69,21 +71,26 @@ class _Survey:
             searches.append(find_regions(view, [*always, *layers]))
         if NAME in switches and any(_has(region, Layers) for region in found):
             searches.append(find_regions(view, always))
+        if any(_is_lifted(region, view) for region in found):
+            searches.append(find_regions(view, always, lifts=False))
         self._by_anchor = [
             {sink.anchor: region for region in regions for sink in region.sinks}
             for regions in searches
         ]
         steps = sum(map(_count_steps, found))
         self._whole = cost_of(view.nodes if steps else (), view)
-        self._slack: Cost = self._whole * _NOISE / max(steps, 1)
+        self._slack: Cost = self._whole / view.graph.meta.get(_SHARE, 1) * _NOISE / max(steps, 1)
         """What a model may lose for each step at one batch size, for a gain at another."""
 
     def _regions(self, anchor: ir.Node) -> list[Region]:
-        """Give the sink's region, and those that do without its padding or its unlike layers."""
+        """Give the sink's region, and those that do without its padding, unlike layers or lifts."""
         regions = [found[anchor] for found in self._by_anchor if anchor in found]
         if NAME not in self._view.context.rule_names:
             return [region for region in regions if _has(region, Layers)]
-        by_kind = {(_has(each, Ragged), _has(each, Layers)): each for each in regions}
+        by_kind = {
+            (_has(each, Ragged), _has(each, Layers), _is_lifted(each, self._view)): each
+            for each in regions
+        }
         return list(by_kind.values())
 
     def plan_at(self, anchor: ir.Node) -> Plan | None:
@@ -114,9 +121,8 @@ class _Survey:
         best = max(
             paying, key=lambda t: ((t.old - t.new) / (paying[0].old + 1)).sum(), default=None
         )
-        tried = (trial for chooser in choosers for trial in chooser.tried if trial.styles)
-        if (fork := few_rows.choose(tried, best, self._whole, view)) and is_safe(fork.trial):
-            return _Fork(view, *fork)
+        if (fork := few_rows.choose(choosers, best, self._whole, view)) and is_safe(fork.trial):
+            return _Fork(view, *fork, float((fork.trial.old[-1] + 1) / (self._whole[-1] + 1)))
         if best and best.results:
             return _Batch(view, best)
         if not forks.is_for_many_rows(view.graph):
@@ -132,6 +138,10 @@ def _count_steps(region: Region) -> int:
 
 def _has(region: Region, kind: type[Step]) -> bool:
     return any(isinstance(group.first, kind) for group in region.groups)
+
+
+def _is_lifted(region: Region, view: View) -> bool:
+    return any(scales.is_lifted(group, view) for group in region.groups)
 
 
 def _has_loose_lanes(region: Region, view: View) -> bool:
@@ -199,19 +209,22 @@ class _Batch(Plan):
 class _Fork(_Batch):
     measured: ir.Value
     bound: int
+    share: float
 
     def apply(self, editor: Editor) -> None:
-        ((result, term),), anchor = self.trial.results.items(), self.trial.region.sinks[0].anchor
-        # A split that others read too is made again inside, so that only they pay for it outside.
-        read = (value for node in self.trial.gone for value in node.inputs if value)
-        splits = {value.producer() for value in read if self.view.piece(value)}
-        old = sorted(filter(None, self.trial.gone | splits), key=self.view.position)
+        anchor, results = self.trial.region.sinks[0].anchor, self.trial.results
+        makers = [value.producer() for value in results]
         b = editor.builder(anchor)
-        forks.write(b, result, term, old, self.measured, self.bound)
-        editor.replace([anchor], b)
+        old = few_rows.moving(self.trial, self.view)
+        forks.write(b, results, old, self.measured, self.bound).meta[_SHARE] = self.share
+        editor.insert(b, anchor)
+        editor.prune(makers)
 
     def description(self) -> str:
-        return f"{super().description()}, for small requests only; large ones take a second form"
+        size = few_rows.doubled_bytes(self.trial)
+        weights = f", with {size / 2**20:.1f} MB of weights of its own" if size > 2**17 else ""
+        rest = f"large ones take a second form{weights}"
+        return f"{super().description()}, for small requests only; {rest}"
 
 
 def _keeps_bits(step: Step) -> bool:

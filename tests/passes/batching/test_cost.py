@@ -4,7 +4,7 @@ import onnx_ir as ir
 import pytest
 from graphs import noise, ops
 from lane_ops import Lanes
-from rewrites import each, graph, viewed
+from rewrites import each, graph, optimized, viewed
 
 import splitv_onnx as sv
 from splitv_onnx.passes.batching.cost.model import Costs
@@ -72,3 +72,32 @@ def test_convolutions_are_grouped_only_in_whole_blocks_of_channels(channels, cou
     weights = {f"w{k}": noise(channels, channels, 3, 3, seed=k) for k in range(4)}
     source = graph(body, inputs=f"float[n, {4 * channels}, 14, 14] x", rank=4, **weights)
     assert ops(sv.optimize(source))["Conv"] == count
+
+
+def cost_of_all(body, **weights):
+    view = viewed(graph(body, inputs="float[n, 8] x", **weights))
+    return cost_of(view.nodes, view)[-1]
+
+
+def test_slices_that_tile_a_tensor_cost_what_their_split_does():
+    join = f"y = Concat <axis = 1> ({each(8, 'p#', ', ')})"
+    bounds = {f"{name}{k}": [k + step] for k in range(8) for step, name in enumerate("kn")}
+    split = cost_of_all(f"{each(8, 'p#', ', ')} = Split <axis = 1, num_outputs = 8> (x) {join}")
+    slices = f"{each(8, 'p# = Slice(x, k#, n#, k1)')} {join}"
+    assert cost_of_all(slices, **bounds) == pytest.approx(split, rel=0.05)
+    assert cost_of_all(slices, **bounds | {"k0": [1], "n0": [2]}) > 1.5 * split
+
+
+def test_a_reshape_that_gives_an_output_is_a_copy():
+    assert cost_of_all("a = Neg(x) y = Flatten(a)") > cost_of_all("a = Flatten(x) y = Neg(a)")
+
+
+def test_arithmetic_and_not_a_reshape_gives_an_output():
+    body = f"""{each(12, "p#", ", ")} = Split <axis = 1, num_outputs = 12> (x)
+        {each(12, "s# = Softmax(p#) r# = Mul(s#, w#)")}
+        y = Concat <axis = 1> ({each(12, "r#", ", ")})"""
+    weights = {f"w{k}": noise(4, seed=k) for k in range(12)}
+    model, _ = optimized(
+        graph(body, inputs="float[n, 48] x", **weights), (0, 48), (3, 48), atol=1e-6
+    )
+    assert [node.op_type for node in model.graph.node] == ["Reshape", "Softmax", "Reshape", "Mul"]

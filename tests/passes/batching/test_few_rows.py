@@ -1,11 +1,14 @@
 """A region keeps two forms behind an If, where one pays only on small requests."""
 
 import numpy as np
+import onnx
 import pytest
 from graphs import assert_equivalent, noise, ops, stock_session
+from promise import assert_keeps_promise
 from rewrites import each, graph, optimized
 
 import splitv_onnx as sv
+from splitv_onnx import cli
 
 LANES, HIDDEN = 30, 64
 
@@ -24,17 +27,36 @@ def additive_model(first="f# = Gemm(p#, a#)", inputs=f"float[n, {LANES}] x", **m
     return graph(body, inputs=inputs, **weights, **more)
 
 
+def pair_products(fields=26, rows=200):
+    """Each field has two tables, and all pairs of its rows go through a layer."""
+    lane = """s# = Slice(x, k#, n#, k1) i# = Cast <to = 7> (s#)
+        e# = Gather(t#, i#) l# = Gather(u#, i#)"""
+    pairs = [(a, b) for a in range(fields) for b in range(a + 1, fields)]
+    left, right = (", ".join(f"e{k}" for k in side) for side in zip(*pairs, strict=True))
+    body = f"""{each(fields, lane)} a = Concat <axis = 1> ({left}) b = Concat <axis = 1> ({right})
+        m = Mul(a, b) y = MatMul(m, w) z = Concat <axis = 1> ({each(fields, "l#", ", ")})"""
+    weights = {"w": noise(16, 4)}
+    for k in range(fields):
+        weights |= {f"t{k}": noise(rows + k, 16, seed=k), f"u{k}": noise(rows + k, 1, seed=k)}
+        weights |= {f"k{k}": [k], f"n{k}": [k + 1]}
+    return graph(body, "y z", f"float[n, {fields}] x", 3, **weights)
+
+
 def branches(model):
     (fork,) = (node for node in model.graph.node if node.op_type == "If")
-    return {each.name: len(each.g.node) for each in fork.attribute}
+    return {each.name: each.g for each in fork.attribute}
+
+
+def work_in(branch):
+    return sum(node.op_type != "Constant" for node in branch.node)
 
 
 @pytest.mark.parametrize("shapes", [{}, {"x": (1, LANES)}])
 def test_both_forms_answer_as_the_source_does(shapes):
     batches = [(rows, LANES) for rows in (0, 1, 2, 64, 3000)]
     model, report = optimized(additive_model(), *batches, atol=1e-5, shapes=shapes)
-    sizes = branches(model)
-    assert sizes["then_branch"] < LANES < sizes["else_branch"]
+    forms = branches(model)
+    assert work_in(forms["then_branch"]) < LANES < work_in(forms["else_branch"])
     assert "for small requests only" in str(report)
 
 
@@ -61,3 +83,36 @@ def test_what_pays_at_every_size_gets_no_second_form():
     source = graph(body, "y", "float[n, 768] x", 3, zero=[0])
     model, _ = optimized(source, (3, 768), shapes={"x": (4096, 768)})
     assert ops(model) == {"Reshape": 2, "Transpose": 1}
+
+
+def test_lookups_with_several_results_keep_both_forms_and_their_refusals(tmp_path):
+    source, before, after = pair_products(), tmp_path / "a.onnx", tmp_path / "b.onnx"
+    onnx.save(pair_products(), before, save_as_external_data=True)
+    assert not cli.main(["optimize", str(before), "-o", str(after)])
+    model = onnx.load(after)
+    assert len(branches(model)["then_branch"].output) == 3
+    good = [np.float32(noise(rows, 26).clip(-1, 1) * 199) for rows in (0, 1, 500)]
+    bad = [ids.copy() for ids in good[1:]]
+    for ids in bad:
+        ids[-1, 3] = 203
+    assert assert_keeps_promise(source, model, [{"x": ids} for ids in good + bad]) == len(bad)
+    on_disk = stock_session(str(after))
+    for ids in good[1:]:
+        wanted = stock_session(source).run(None, {"x": ids})
+        np.testing.assert_array_equal(on_disk.run(None, {"x": ids})[1], wanted[1])
+
+
+def test_large_tables_are_not_stored_twice():
+    source = pair_products(rows=12_000)
+    assert sv.optimize(source).ByteSize() < 1.01 * source.ByteSize()
+
+
+def test_the_form_for_many_rows_is_as_quick_as_the_source():
+    """In a branch, onnxruntime neither fuses Slices nor plans its memory by outer constants."""
+    cuts = {f"{name}{k}": [k + step] for k in range(LANES) for step, name in enumerate("kn")}
+    source = additive_model("s# = Slice(x, k#, n#, k1) f# = Gemm(s#, a#)", **cuts)
+    del source.graph.node[0]
+    many = branches(sv.optimize(source))["else_branch"]
+    assert "Slice" not in {node.op_type for node in many.node}
+    made = {name for node in many.node for name in node.output} | {t.name for t in many.initializer}
+    assert {name for node in many.node for name in node.input} - made == {"x"}

@@ -1,5 +1,7 @@
 """What terms cost in onnxruntime: the work that each op states, times the rates."""
 
+import copy
+import enum
 from collections.abc import Callable, Container, Hashable, Iterable
 from typing import NamedTuple
 
@@ -17,6 +19,14 @@ Cost = npt.NDArray[np.float64]
 """Nanoseconds in a small, a middling and a large run."""
 WorkOf = Callable[[str, Load], Work]
 """Gives the work of a node of a domain. It raises for an op whose cost nobody has stated."""
+
+
+class Lean(enum.Enum):
+    """The runs that stand in a cost's three places, when a program's spelling is chosen."""
+
+    NONE = (0, 1, 2)
+    FEW_ROWS = (0, 1, 0)
+    MANY_ROWS = (2, 1, 2)
 
 
 class Outline(NamedTuple):
@@ -43,6 +53,12 @@ class Costs:
         self._dims, self._work_of = dims, work_of
         self._rates = ON_A_CARD if is_on_card else NANOSECONDS
         self._known: dict[Outline, Cost] = {}
+        self._runs = list(Lean.NONE.value)
+
+    def leaning(self, lean: Lean) -> "Costs":
+        other = copy.copy(self)
+        other._runs = list(lean.value)
+        return other
 
     def nothing(self) -> Cost:
         return np.zeros(len(self._dims.numbers(())))
@@ -61,7 +77,7 @@ class Costs:
             self._known[outline] = np.array(
                 [sum(self._rates[kind] * amount for kind, amount in work.items()) for work in works]
             )
-        return self._known[outline]
+        return self._known[outline][self._runs]
 
     def of_program(self, roots: Iterable[Term], known: Container[Term] = ()) -> Cost:
         return self.of_schedule(schedule(roots, known))

@@ -1,8 +1,9 @@
 """One graph as the search sees it: through Squeezes and their kin, and with pieces as places."""
 
+import copy
 import functools
 import itertools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Set
 from typing import NamedTuple
 
 import onnx_ir as ir
@@ -10,7 +11,7 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import all_reads, is_op, sole_reader
-from splitv_onnx.passes.batching.cost.model import Cost, Costs, WorkOf
+from splitv_onnx.passes.batching.cost.model import Cost, Costs, Lean, WorkOf
 from splitv_onnx.passes.batching.program.forks import is_for_many_rows
 from splitv_onnx.passes.batching.program.shapes import Dims, core, core_axes
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term
@@ -20,7 +21,7 @@ from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.passes.rewrite.refusals import (
     may_refuse,
 )
-from splitv_onnx.splits.windows import window_of
+from splitv_onnx.splits.windows import tiling, window_of, windows_in
 from splitv_onnx.targets.emitting import Target
 
 PLAIN_TYPES = frozenset(
@@ -47,14 +48,21 @@ class View:
         self.costs = Costs(self.dims, work_of, context.is_on_card)
         self.may_be_quantized = context.target is not Target.CUSTOM
         """A model with our ops in it is quantized before, if at all."""
+        self.lean = Lean.NONE
         self.node_costs: dict[ir.Node, Cost] = {}
         self.may_refuse = functools.cache(lambda node: may_refuse(node, context))
         self.identity_of = functools.cache(identity_of)
         self.peak_of = functools.cache(ranges.peak_of)
         self.is_raw = functools.cache(lambda value: self.may_be_quantized and ranges.is_raw(value))
+        self._tiles = functools.cache(self._tiles_of)
         self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__
         self._sources: dict[ir.Value, ir.Value] = {}
         self._pieces: dict[ir.Value, Piece | None] = {}
+
+    def leaning(self, lean: Lean) -> "View":
+        other = copy.copy(self)
+        other.costs, other.lean = self.costs.leaning(lean), lean
+        return other
 
     @functools.cached_property
     def input_axes(self) -> dict[Hashable, tuple[ir.Value, int]]:
@@ -144,6 +152,16 @@ class View:
                 yield output, Piece(split.data, split.axis, start, end)
         elif window := window_of(node):
             yield node.outputs[0], Piece(window.data, window.axis, window.start, window.end)
+
+    def tiles_with(self, node: ir.Node) -> Set[ir.Node]:
+        """Give the Slices and Gathers, this among them, of which onnxruntime makes one Split."""
+        piece = self.piece(node.outputs[0]) if is_op(node, "Gather", "Slice") else None
+        tiles = self._tiles(piece.whole) if piece else set()
+        return tiles if node in tiles else set()
+
+    def _tiles_of(self, whole: ir.Value) -> set[ir.Node]:
+        axes = windows_in(self.graph, whole) if whole.graph is self.graph else []
+        return {window.node for windows in axes for window in tiling(windows)} & self.nodes.keys()
 
     def kind_of(self, operand: ir.Value) -> Hashable:
         """Give what operands must have in common to be packed."""

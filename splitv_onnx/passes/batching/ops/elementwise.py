@@ -74,6 +74,8 @@ class Elementwise(LaneOp):
         if load.op in ("Mod", "Pow") or (load.op == "Div" and load.dtype.is_integer()):
             is_square = load.op == "Pow" and math.prod(load.inputs[1]) == 1
             work["scalar element" if is_square else "slow element"] = load.size
+        elif load.op == "Div":
+            work["divided element"] = load.size
         elif load.op == "Round":
             work["slow element"] = load.size
         elif load.op == "Where":

@@ -7,7 +7,7 @@ from typing import Self
 import onnx_ir as ir
 
 from splitv_onnx.graph.domains import DOMAIN, OP_TYPE, PENDING_DOMAIN
-from splitv_onnx.passes.batching.cost.work import Load, Work, cutting, runs
+from splitv_onnx.passes.batching.cost.work import Load, Work, cutting, runs, traffic
 from splitv_onnx.passes.batching.lanes.layout import Pack, shape_in, without
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Step
@@ -57,6 +57,18 @@ class Piece(LaneOp):
     def work(cls, load: Load) -> Work:
         count = math.prod(load.output[: load.attributes["axis"]])
         whole = math.prod(load.inputs[0]) * load.dtype.itemsize
+        if "is_tile" in load.attributes:
+            length = math.prod(load.output[load.attributes["axis"] :])
+            work = {
+                kind: each * load.size * load.dtype.itemsize / whole
+                for kind, each in traffic(whole).items()
+            }
+            views = len(load.inputs[0]) - len(load.output)
+            return (
+                work
+                | runs(count, length, whole)
+                | {"piece": 1, "view": views, "far part byte": work["far byte"]}
+            )
         misses = runs(count, 1, whole)["far run"]
         return {"slice node": 1, "sliced run": count, "far run": misses, **load.written()}
 
@@ -64,6 +76,14 @@ class Piece(LaneOp):
     def as_term(cls, node: ir.Node, view: View) -> Term | None:
         piece = view.piece(node.outputs[0])
         return cls.term_of(node, view, operands_of(node)[:1], axis=piece.axis if piece else 0)
+
+    @classmethod
+    def as_tile(cls, node: ir.Node, view: View) -> Term | None:
+        """Give the node's share of the Split that the runtime makes of it and its siblings."""
+        term = cls.as_term(node, view)
+        return term and dataclasses.replace(
+            term, op="Slice", attributes={**term.attributes, "is_tile": True}
+        )
 
 
 @entry("Split")

@@ -59,6 +59,8 @@ class Reshape(LaneOp):
 
     @classmethod
     def work(cls, load: Load) -> Work:
+        if "copies" in load.attributes:
+            return {"view": 1, **load.written()}
         return {} if load.op == "Identity" else {"view": 1}
 
     @classmethod
@@ -103,7 +105,7 @@ class Transpose(LaneOp):
                 kind = "lone element"
             count = load.size // length
             return work | {kind: count, "far run": runs(count, length, whole)["far run"]}
-        is_plain = order in ((1, 0), (0, 2, 1))
+        is_plain = order in ((1, 0), (0, 2, 1)) and _moves_one_axis(perm)
         kind = "swapped element" if is_plain and load.dtype.itemsize <= 4 else "scattered element"
         kind = "lone element" if is_plain and load.dtype.itemsize > 4 else kind
         return work | {kind: load.size, "far swap": runs(load.size, 1, whole)["far run"]}
@@ -117,6 +119,13 @@ def _perm(node: ir.Node) -> tuple[int, ...]:
     return tuple(
         node.attributes.get_ints("perm") or range(facts.rank_of(node.outputs[0]) or 0)[::-1]
     )
+
+
+def _moves_one_axis(perm: Sequence[int]) -> bool:
+    """onnxruntime goes by the order as it is written, axes of length 1 included."""
+    moved = [axis for at, axis in enumerate(perm) if axis != at]
+    run = [*range(min(moved), max(moved) + 1)]
+    return moved in (run[1:] + run[:1], run[-1:] + run[:-1])
 
 
 def _moves_one_axis_inwards(perm: Sequence[int]) -> bool:

@@ -187,6 +187,23 @@ class Program:
                 return self.reshape(self.op(op, inputs, base, dtype, **attributes), shape)
         return self.op(op, inputs, shape, dtype, **attributes)
 
+    def without_last_view(self, term: Term) -> Term:
+        """Reshape before arithmetic with constants, and not after: a graph's output is a copy."""
+        if term.op != "Reshape" or term.inputs[1:]:
+            return term
+        (made,) = term.inputs
+        if made.op not in ops_with(Trait.UNARY | Trait.BINARY) or made.write or made.domain:
+            return term
+        data, *others = made.inputs
+        shapes = [
+            _regrouped(each.shape, made.shape, term.shape) for each in others if each.op == CONSTANT
+        ]
+        fitting = [shape for shape in shapes if shape is not None]
+        if len(fitting) < len(others) or data.shape != made.shape:
+            return term
+        inputs = tuple(map(self.reshape, made.inputs, [term.shape, *fitting]))
+        return self.add(dataclasses.replace(made, inputs=inputs, shape=term.shape))
+
     def _unquantized(self, op: str, inputs: Sequence[Term]) -> tuple[str, Sequence[Term]]:
         """Shift or scale raw columns by unlike numbers in an op that quantizers leave alone."""
         if op not in ("Add", "Mul"):

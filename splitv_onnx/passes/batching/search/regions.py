@@ -55,12 +55,15 @@ def components(items: Iterable[T], links: Iterable[tuple[T, T]]) -> list[list[T]
     return list(parts.values())
 
 
-def find_regions(view: View, fusers: Sequence[Reader] = (), pads: bool = False) -> list[Region]:
+def find_regions(
+    view: View, fusers: Sequence[Reader] = (), pads: bool = False, lifts: bool = True
+) -> list[Region]:
     """`fusers` read several nodes as one step, and go before the table of ops.
 
     With `pads`, lanes that differ only in width form one group, and not one for each width.
+    With `lifts`, so do tables that differ in magnitude.
     """
-    search = _Search(view, fusers, pads)
+    search = _Search(view, fusers, pads, lifts)
     everything: list[Group | Sink] = [*search.groups[::-1], *search.sinks]
     links = [(group, reader) for group in search.groups for reader in group.readers]
     # Tables that take the same ids share the work on those, and free their split only together.
@@ -88,8 +91,8 @@ class _Demand:
 
 
 class _Search:
-    def __init__(self, view: View, fusers: Sequence[Reader], pads: bool) -> None:
-        self._view, self._fusers, self._pads = view, fusers, pads
+    def __init__(self, view: View, fusers: Sequence[Reader], pads: bool, lifts: bool) -> None:
+        self._view, self._fusers, self._pads, self._lifts = view, fusers, pads, lifts
         self.groups: list[Group] = []
         self.sinks: list[Sink] = []
         self.stops: defaultdict[Group | Sink, dict[ir.Node, str]] = defaultdict(dict)
@@ -215,7 +218,7 @@ class _Search:
             elif isinstance(plain := read_step(step.value, self._view), Step):
                 parts[step.table, self._signature(plain)].append(plain)
         for part in parts.values():
-            for alike in by_range(part, self._view):
+            for alike in by_range(part, self._view, self._lifts):
                 yield from _in_reach(alike)
 
 

@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+import onnx_ir as ir
+
 from splitv_onnx.graph import facts
+from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.batching.lanes.steps import Step
+from splitv_onnx.passes.batching.lanes.steps import Group, Step
 from splitv_onnx.passes.batching.lanes.view import View
+from splitv_onnx.passes.batching.ops.indexing.gather import Gather, lifts_in
 from splitv_onnx.passes.patterns import ranges
 
-_COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
-
-def by_range(steps: list[Step], view: View) -> Iterable[list[Step]]:
-    if not view.may_be_quantized:
+def by_range(steps: list[Step], view: View, lifts: bool) -> Iterable[list[Step]]:
+    """With `lifts`, tables may differ by as much as a power of two can make up for."""
+    if not view.may_be_quantized or not steps[1:]:
         return [steps]
     peaks = [view.peak_of(step.stacked_weights) if step.stacked_weights else 0.0 for step in steps]
     if _would_join_raw_inputs(steps, view):
@@ -21,9 +24,15 @@ def by_range(steps: list[Step], view: View) -> Iterable[list[Step]]:
             return [[step] for step in steps]
         peaks = [peak or _range_shown(step, view) for peak, step in zip(peaks, steps, strict=True)]
     parts: defaultdict[int, list[Step]] = defaultdict(list)
-    for step, number in zip(steps, ranges.classes(peaks), strict=True):
+    is_liftable = lifts and isinstance(steps[0], Gather) and steps[0].dtype == ir.DataType.FLOAT
+    numbers = ranges.classes(peaks, ranges.MOST_LIFT if is_liftable else ranges.MOST_RATIO)
+    for step, number in zip(steps, numbers, strict=True):
         parts[number].append(step)
     return parts.values()
+
+
+def is_lifted(group: Group, view: View) -> bool:
+    return isinstance(group.first, Gather) and max(lifts_in(group, view).values()) > 1
 
 
 def _would_join_raw_inputs(steps: list[Step], view: View) -> bool:
@@ -36,7 +45,7 @@ def _would_join_raw_inputs(steps: list[Step], view: View) -> bool:
 def _rounding_decides(step: Step) -> bool:
     dtype, node = facts.dtype_of(step.value), step.nodes[0]
     is_whole = dtype is not None and dtype.is_integer()
-    return is_op(node, *_COMPARISONS) or (is_op(node, "Cast") and is_whole)
+    return has_trait(node, Trait.COMPARES) or (is_op(node, "Cast") and is_whole)
 
 
 def _range_shown(step: Step, view: View) -> float:

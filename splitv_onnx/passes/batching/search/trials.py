@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -10,7 +10,7 @@ import onnx_ir as ir
 from splitv_onnx.graph.internals import readers
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.batching.cost.model import Cost
+from splitv_onnx.passes.batching.cost.model import Cost, Lean
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Style, Written
 from splitv_onnx.passes.batching.lanes.view import View
@@ -18,7 +18,7 @@ from splitv_onnx.passes.batching.program.schedule import schedule
 from splitv_onnx.passes.batching.program.shapes import static_size
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term, Unwritable
 from splitv_onnx.passes.batching.search import transposes
-from splitv_onnx.passes.batching.search.graph_cost import cost_of
+from splitv_onnx.passes.batching.search.graph_cost import as_output, cost_of
 from splitv_onnx.passes.batching.search.regions import Region, components
 
 Styles = Mapping[Group, Style]
@@ -26,8 +26,10 @@ Styles = Mapping[Group, Style]
 
 _LEAST_GAIN = 0.05
 """Of the time of the nodes that go. The costs are no more exact than that."""
+_DOUBT = 0.125
+"""The new nodes may take this much longer than predicted, which tells where they are most of a model."""
 _STEPS_TO_TRY = 40_000
-_FEWEST_TRIALS = 5
+_FEWEST_TRIALS, _FINALISTS = 5, 3
 _HELD_AT_ONCE = _MOST_GROWTH = 3
 _SPARE_BYTES = 2**26
 """About what a process with onnxruntime takes before its first run."""
@@ -51,11 +53,16 @@ class Trial:
     is_hungry: bool
     """Whether a huge batch would take several times the memory that it took."""
 
+    def excess(self, slack: Cost) -> Cost:
+        """Give what each run loses beyond the slack, or risks beyond three times that."""
+        loss = self.new - self.old
+        return np.maximum(loss - slack, loss + _DOUBT * self.new - 3 * slack).clip(0)
+
     def pays(self, slack: Cost) -> bool:
         """Lose no more than the slack in any run, and gain clearly, and more than that, in one."""
         shares = (self.old - self.new) / (self.old + 1)
         return not self.is_hungry and bool(
-            (self.new <= self.old + slack).all() and shares.max() > max(_LEAST_GAIN, -shares.min())
+            not self.excess(slack).any() and shares.max() > max(_LEAST_GAIN, -shares.min())
         )
 
 
@@ -83,8 +90,15 @@ class Chooser:
             if trial is None or trial.is_hungry:
                 return np.inf
             change = (trial.new - trial.old) / whole
-            return float(change.sum() + 10 * (change - self.slack / whole).clip(0).sum())
+            losses = 2 * change.clip(0) + 8 * trial.excess(self.slack) / whole
+            return float((change + losses).sum())
 
+        best = self._search(score)
+        if best and best.styles and best.excess(self.slack)[-1]:
+            best = min(best, self._try(best.styles, Lean.MANY_ROWS), key=score)
+        return best
+
+    def _search(self, score: Callable[[Trial | None], float]) -> Trial | None:
         best = self.everything(Style.ROWS)
         if best is None or best.styled:
             best = min([best, *map(self.everything, (Style.LANES, Style.COLUMNS))], key=score)
@@ -102,15 +116,20 @@ class Chooser:
                 best = min(best, self._try({**others, **styles}), key=score)
         return best
 
-    def _try(self, styles: Styles) -> Trial | None:
+    def for_few_rows(self) -> Iterator[Trial]:
+        """Write the trials that were quickest on few rows again, with no regard to many."""
+        tried = sorted((t for t in self.tried if t.styles), key=lambda t: (t.new - t.old)[0])
+        return filter(None, (self._try(each.styles, Lean.FEW_ROWS) for each in tried[:_FINALISTS]))
+
+    def _try(self, styles: Styles, lean: Lean = Lean.NONE) -> Trial | None:
         try:
-            self.tried.append(self._trial(styles))
+            self.tried.append(self._trial(styles, self._view.leaning(lean)))
         except Unwritable:
             return None
         return self.tried[-1]
 
-    def _trial(self, styles: Styles) -> Trial:
-        p = Packer(self._view, styles)
+    def _trial(self, styles: Styles, view: View) -> Trial:
+        p = Packer(view, styles)
         groups = [group for group in self.region.groups if group in styles]
         for group in groups:
             p.add(group)
@@ -143,9 +162,16 @@ class Chooser:
         results |= {value: p.taken_out(value) for value in members if is_needed(value)}
         old += self.cost_of([node for node in self.nodes if node in gone])
         if not p.is_portable and not self._view.context.is_on_card:
-            results = transposes.quickest(p.program, self._view.costs, results)
-        written = schedule(results.values())
-        new = self._view.costs.of_schedule(written)
+            results = transposes.quickest(p.program, view.costs, results)
+        outputs = {
+            v: p.program.without_last_view(t) for v, t in results.items() if v.is_graph_output()
+        }
+        results |= outputs
+        written, copied = schedule(results.values()), set(outputs.values())
+        new = self._view.costs.of_schedule(
+            as_output(step) if isinstance(step, Term) and step in copied else step
+            for step in written
+        )
         count = sum(not isinstance(step, Term) or bool(step.inputs) for step in written)
         terms = [step for step in written if isinstance(step, Term)]
         saved, is_hungry = len(gone) - count, self._is_hungry(terms)

@@ -13,6 +13,7 @@ from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.internals import use_count
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op, sole_reader
+from splitv_onnx.passes.batching.cost.model import Lean
 from splitv_onnx.passes.batching.lanes.layout import Stretch, in_order, merged
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Sink, Written
@@ -75,7 +76,8 @@ class ConcatSink(Sink):
         if len(lengths) < len(self.lengths):
             return Written({result: _along_dynamic_axis(p, self, shape, axis)})
         parts = stretches(p, self.inputs, lengths, shape, axis)
-        layers = _dense_readers(result, axis, p.view)
+        # A form for few rows goes into an If, whose readers must serve the other form too.
+        layers = [] if p.view.lean is Lean.FEW_ROWS else _dense_readers(result, axis, p.view)
         if not layers or any(layer in rewritten for layer in layers):
             return Written({result: p.assembled(parts, axis)})
         ranks = {term: rank for rank, term in enumerate(dict.fromkeys(part.term for part in parts))}

@@ -5,13 +5,13 @@ x[:2], x[2:-3], x[-3:] of 9 rows  =>  split(x, [2, 4, 3])
 
 import dataclasses
 import itertools
-from collections import defaultdict
 
 import onnx_ir as ir
 
 from splitv_onnx import spec
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import is_op, is_unused
+from splitv_onnx.passes.batching.program import forks
 from splitv_onnx.passes.patterns import ranges
 from splitv_onnx.passes.patterns.cutting import SPELLING, cut
 from splitv_onnx.passes.rewrite.context import Context
@@ -20,7 +20,7 @@ from splitv_onnx.passes.rewrite.refusals import (
     loses_no_check,
 )
 from splitv_onnx.passes.rewrite.rule import Decline, Forward, Plan, Rule
-from splitv_onnx.splits.windows import FAR, Window, tiling, window_of
+from splitv_onnx.splits.windows import FAR, Window, tiling, windows_in
 from splitv_onnx.targets.emitting import Target
 
 
@@ -29,18 +29,11 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     if data is None or (node.graph, data) in context.memo:
         return None
     context.memo[node.graph, data] = node
-    by_axis: defaultdict[int, list[Window]] = defaultdict(list)
-    for reader in data.consumers():
-        if (
-            reader.graph is node.graph
-            and reader.inputs[0] is data
-            and (window := window_of(reader))
-        ):
-            by_axis[window.axis].append(window)
-    if plan := _already_cut(data, [w for windows in by_axis.values() for w in windows], context):
+    by_axis = windows_in(node.graph, data)
+    if plan := _already_cut(data, [w for windows in by_axis for w in windows], context):
         del context.memo[node.graph, data]
         return plan
-    groups = [windows for windows in by_axis.values() if len(windows) > 1]
+    groups = [windows for windows in by_axis if len(windows) > 1]
     if not groups or is_op(data.producer(), "Shape"):  # Runtimes fold a shape's Gathers away.
         return None
     chains = [chain for chain in map(tiling, groups) if chain]
@@ -49,7 +42,9 @@ def _find(node: ir.Node, context: Context) -> Plan | None:
     chains = [chain for chain in chains if chain[-1].end < FAR]
     if not chains:
         raise Decline("a split would fail on a short dimension, where Slice does not")
-    if context.target in (Target.STANDARD, Target.AUTO) and ranges.is_raw(data):
+    # onnxruntime makes this Split itself, unless the Slices have moved into an If.
+    has_moved = forks.is_for_many_rows(context.scope(node).graph)
+    if context.target in (Target.STANDARD, Target.AUTO) and ranges.is_raw(data) and not has_moved:
         raise Decline("as a Split, all the input's columns would get one scale from a quantizer")
     chain = max(chains, key=len)
     nodes = [window.node for window in chain]

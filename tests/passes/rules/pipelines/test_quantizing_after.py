@@ -6,6 +6,7 @@ import pytest
 from graphs import noise, ops, stock_session
 from onnxruntime import quantization
 from pipeline_graphs import pipeline
+from quantizers import Once
 from rewrites import each
 
 import splitv_onnx as sv
@@ -20,17 +21,9 @@ LANES = {
 }
 
 
-class Calibration(quantization.CalibrationDataReader):
-    def __init__(self, feeds):
-        self.waiting = [feeds]
-
-    def get_next(self):
-        return self.waiting.pop() if self.waiting else None
-
-
 def loss(model, feeds, folder):
     onnx.save(model, folder / "float.onnx")
-    quantization.quantize_static(folder / "float.onnx", folder / "int.onnx", Calibration(feeds))
+    quantization.quantize_static(folder / "float.onnx", folder / "int.onnx", Once(feeds))
     exact, rough = (stock_session(m).run(None, feeds)[0] for m in (model, folder / "int.onnx"))
     return np.std(rough - exact) / np.std(exact)
 

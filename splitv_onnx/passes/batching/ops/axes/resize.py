@@ -35,6 +35,7 @@ from splitv_onnx.passes.batching.program.shapes import (
     static_size,
     with_length,
 )
+from splitv_onnx.passes.batching.program.terms import Term
 from splitv_onnx.passes.patterns.weights import Array
 
 _INPUTS_OPSET = 11
@@ -125,8 +126,13 @@ class Resize(LaneOp):
     @classmethod
     def work(cls, load: Load) -> Work:
         """In three dimensions, onnxruntime weighs eight corners for each element."""
-        per_element = 3 if len(load.output) == 3 else 0.3
+        weighs_corners = len(load.output) == 3 and load.attributes.get("mode") == "linear"
+        per_element = 1.3 if weighs_corners else 0.25
         return {"node": 6, "slow element": per_element * load.size, **load.written()}
+
+    @classmethod
+    def as_term(cls, node: ir.Node, view: View) -> Term | None:
+        return cls.term_of(node, view, cls.data_of(node), mode=dict(settings(node)).get("mode"))
 
 
 def _as_layers(p: Packer, pack: Pack, old: int, lower: Array, share: Array) -> Pack:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph.integers import constant_integers
-from splitv_onnx.passes.batching.cost.work import Load, Work
+from splitv_onnx.passes.batching.cost.work import VECTOR, Load, Work
 from splitv_onnx.passes.batching.lanes.layout import Pack, shape_in, without
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Packed
@@ -23,6 +23,9 @@ from splitv_onnx.passes.batching.ops.registry import (
     settings,
 )
 from splitv_onnx.passes.batching.program.shapes import core
+
+_STRIDED = 1.5
+"""How much longer an ArgMax takes where each element lies in another cache line."""
 
 
 @entry("TopK")
@@ -89,7 +92,10 @@ class ArgExtreme(LaneOp):
 
     @classmethod
     def work(cls, load: Load) -> Work:
-        return _in_turn(load) | {"reduced row": load.size}
+        work = _in_turn(load) | {"reduced row": load.size}
+        if math.prod(load.inputs[0][load.attributes.get("axis", -1) :][1:]) > VECTOR:
+            work["lone element"] *= _STRIDED
+        return work
 
 
 @entry("CumSum")

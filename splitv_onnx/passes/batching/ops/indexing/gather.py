@@ -2,6 +2,8 @@
 
 An id is moved to its table's start. A negative one first wraps within its own table, and one
 outside it goes past the end of the joined table, so that it is still Gather's error.
+
+Tables of unlike magnitudes are stored times powers of two, which a Div takes out of the rows.
 """
 
 import dataclasses
@@ -23,6 +25,7 @@ from splitv_onnx.passes.batching.ops.indexing.picks import ConstantPicks
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of
 from splitv_onnx.passes.batching.program.shapes import Shape, core, with_length
 from splitv_onnx.passes.batching.program.terms import TABLE, Program, Term
+from splitv_onnx.passes.patterns import ranges
 
 _MOST_LISTED_ROWS = 2**11
 _MOD_OPSET = 10
@@ -58,11 +61,13 @@ class Gather(LaneOp):
 
     def write(self, p: Packer, group: Group) -> Pack:
         first, rows = self.table, _row_counts(group)
+        lifts = lifts_in(group, p.view)
         if len(rows) == 1:
             table, ids = p.given(first), p.pack(group.operand(0))
         else:
             shape = (sum(rows.values()), *(core(p.dims[first][1:]) or _column(p)))
-            table = joined_table(p.program, list(map(stored_table, rows)), shape)
+            parts = [joined.scaled(stored_table(each), lift) for each, lift in lifts.items()]
+            table = joined_table(p.program, parts, shape)
             ids = _positions_among_kin(p, group)
         # Ids are cheaper to move than the rows that they stand for.
         if ids.axis == 0 and len(ids.order) > 1 and ids.count > 1 and p.style() is Style.ROWS:
@@ -72,7 +77,13 @@ class Gather(LaneOp):
         )
         rank, row = len(ids.order) - 1, core(table.shape[1:])
         order = (*ids.order, *range(rank, rank + len(row)))
-        return Pack(p.program.reshape(term, (*ids.term.shape, *row)), order)
+        term = p.program.reshape(term, (*ids.term.shape, *row))
+        if max(lifts.values()) > 1:
+            divisors = np.array([lifts[step.table] for step in self.peers(group)], np.float32)
+            each = arranged(p.program, Pack(p.program.constant(divisors), (LANE,)), order)
+            shape = with_length(term.shape, ids.axis, len(divisors))
+            term = p.program.elementwise("Div", [term, each.term], None, shape)
+        return Pack(term, order)
 
     def is_exact(self) -> bool:
         return True
@@ -102,6 +113,14 @@ def joined_table(program: Program, tables: Sequence[ir.TensorProtocol], shape: S
 
 def _row_counts(group: Group) -> dict[ir.Value | None, int]:
     return {step.table: stored_table(step.table).shape.numpy()[0] for step in group.steps}
+
+
+def lifts_in(group: Group, view: View) -> dict[ir.Value, int]:
+    """Give each table the power of two that lets it share a quantizer's scale with the others."""
+    tables = list(filter(None, _row_counts(group)))
+    is_shared = view.may_be_quantized and len(tables) > 1
+    peaks = [view.peak_of(table) if is_shared else 0.0 for table in tables]
+    return dict(zip(tables, ranges.lifts(peaks), strict=True))
 
 
 def _column(p: Packer) -> tuple[int, ...]:
