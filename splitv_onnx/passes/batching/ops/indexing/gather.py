@@ -23,7 +23,7 @@ from splitv_onnx.passes.batching.lanes.steps import Group, Own, Step, Style
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.indexing.picks import ConstantPicks
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, operands_of
-from splitv_onnx.passes.batching.program.shapes import Shape, core, with_length
+from splitv_onnx.passes.batching.program.shapes import Shape, core, static_size, with_length
 from splitv_onnx.passes.batching.program.terms import TABLE, Program, Term
 from splitv_onnx.passes.patterns import ranges
 
@@ -77,13 +77,10 @@ class Gather(LaneOp):
         )
         rank, row = len(ids.order) - 1, core(table.shape[1:])
         order = (*ids.order, *range(rank, rank + len(row)))
-        term = p.program.reshape(term, (*ids.term.shape, *row))
-        if max(lifts.values()) > 1:
-            divisors = np.array([lifts[step.table] for step in self.peers(group)], np.float32)
-            each = arranged(p.program, Pack(p.program.constant(divisors), (LANE,)), order)
-            shape = with_length(term.shape, ids.axis, len(divisors))
-            term = p.program.elementwise("Div", [term, each.term], None, shape)
-        return Pack(term, order)
+        pack = Pack(p.program.reshape(term, (*ids.term.shape, *row)), order)
+        if max(lifts.values()) == 1:
+            return pack
+        return _lowered(p.program, pack, [lifts[step.table] for step in self.peers(group)], row)
 
     def is_exact(self) -> bool:
         return True
@@ -121,6 +118,18 @@ def lifts_in(group: Group, view: View) -> dict[ir.Value, int]:
     is_shared = view.may_be_quantized and len(tables) > 1
     peaks = [view.peak_of(table) if is_shared else 0.0 for table in tables]
     return dict(zip(tables, ranges.lifts(peaks), strict=True))
+
+
+def _lowered(program: Program, rows: Pack, lifts: Sequence[int], row: Shape) -> Pack:
+    divisors, order = np.array(lifts, np.float32), [LANE]
+    if rows.axis == len(rows.order) - len(row) - 1:  # A whole row each makes for one long loop.
+        order += rows.order[rows.axis + 1 :]
+        divisors = np.multiply.outer(
+            divisors, np.ones([static_size([dim]) or 1 for dim in row], np.float32)
+        )
+    each = arranged(program, Pack(program.constant(divisors), tuple(order)), rows.order)
+    shape = with_length(rows.term.shape, rows.axis, len(lifts))
+    return Pack(program.elementwise("Div", [rows.term, each.term], None, shape), rows.order)
 
 
 def _column(p: Packer) -> tuple[int, ...]:
