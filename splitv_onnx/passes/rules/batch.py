@@ -71,7 +71,7 @@ class _Survey:
             searches.append(find_regions(view, [*always, *layers]))
         if NAME in switches and any(_has(region, Layers) for region in found):
             searches.append(find_regions(view, always))
-        if any(_is_lifted(region, view) for region in found):
+        if any(_has_optional_lifts(region, view) for region in found):
             searches.append(find_regions(view, always, lifts=False))
         self._by_anchor = [
             {sink.anchor: region for region in regions for sink in region.sinks}
@@ -88,7 +88,7 @@ class _Survey:
         if NAME not in self._view.context.rule_names:
             return [region for region in regions if _has(region, Layers)]
         by_kind = {
-            (_has(each, Ragged), _has(each, Layers), _is_lifted(each, self._view)): each
+            (_has(each, Ragged), _has(each, Layers), _has_optional_lifts(each, self._view)): each
             for each in regions
         }
         return list(by_kind.values())
@@ -140,8 +140,8 @@ def _has(region: Region, kind: type[Step]) -> bool:
     return any(isinstance(group.first, kind) for group in region.groups)
 
 
-def _is_lifted(region: Region, view: View) -> bool:
-    return any(scales.is_lifted(group, view) for group in region.groups)
+def _has_optional_lifts(region: Region, view: View) -> bool:
+    return any(scales.may_do_without_lifts(group, view) for group in region.groups)
 
 
 def _has_loose_lanes(region: Region, view: View) -> bool:

@@ -101,3 +101,12 @@ def test_arithmetic_and_not_a_reshape_gives_an_output():
         graph(body, inputs="float[n, 48] x", **weights), (0, 48), (3, 48), atol=1e-6
     )
     assert [node.op_type for node in model.graph.node] == ["Reshape", "Softmax", "Reshape", "Mul"]
+
+
+def test_rows_cost_more_once_their_table_outgrows_the_cache():
+    def gather(rows):
+        table = dataclasses.replace(variable(rows, 16), op=CONSTANT)
+        inputs = table, variable(2**22)
+        return costs().of(Term("Gather", inputs, (2**22, 16), table.dtype, {"axis": 0}))[0]
+
+    assert gather(2**14) < 1.05 * gather(2**8) < gather(2**19) / 2

@@ -103,7 +103,7 @@ def test_lookups_with_several_results_keep_both_forms_and_their_refusals(tmp_pat
 
 
 def test_large_tables_are_not_stored_twice():
-    source = pair_products(rows=12_000)
+    source = pair_products(rows=20_000)
     assert sv.optimize(source).ByteSize() < 1.01 * source.ByteSize()
 
 

@@ -40,6 +40,12 @@ def traffic(count: float) -> Work:
     return {"byte": count, "far byte": far, "distant byte": distant}
 
 
+def rereads(count: float, whole_bytes: float) -> Work:
+    """Read that many rows again, of a table that may have left the shared cache in the meantime."""
+    odds = (whole_bytes / (2 * _SHARED_CACHE_BYTES)) ** 3
+    return {"missed row": max(count, 0) * odds / (1 + odds)}
+
+
 def runs(count: int, length: int, whole_bytes: float) -> Work:
     """Copy that many runs, all over a tensor of that size."""
     misses = count * whole_bytes / (whole_bytes + 2 * _CACHE_BYTES)

@@ -80,7 +80,7 @@ class Elementwise(LaneOp):
             work["slow element"] = load.size
         elif load.op == "Where":
             work |= {"node": 3, "broadcasting node": 3}
-            work["selected element"] = load.size
+            work["selected element"] = load.size * (1 if load.dtype == ir.DataType.FLOAT else 4)
         elif load.op in ops_with(Trait.APPROXIMATE):
             work["curved element"] = load.size
         elif load.dtype != ir.DataType.FLOAT or load.op == "Cast":

@@ -22,7 +22,7 @@ _LEAST_GAIN, _LEAST_GAIN_WITH_WEIGHTS = 0.1, 0.2
 """Of the whole model's time on a small request. An If hides its weights from a quantizer."""
 _MOST_LOSS, _MOST_FORGONE = 0.025, 0.2
 """On a request just too large for the first form: against the source, and against having no If."""
-_FEW_DOUBLED_BYTES, _MOST_DOUBLED_BYTES = 2**16, 2**24
+_FEW_DOUBLED_BYTES, _MOST_DOUBLED_BYTES = 2**16, 2**25
 _MOST_BYTES_A_TENSOR = 2**23
 _MARGIN = 0.5
 """The costs know the point where two forms break even only roughly."""

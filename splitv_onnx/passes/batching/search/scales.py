@@ -31,8 +31,10 @@ def by_range(steps: list[Step], view: View, lifts: bool) -> Iterable[list[Step]]
     return parts.values()
 
 
-def is_lifted(group: Group, view: View) -> bool:
-    return isinstance(group.first, Gather) and max(lifts_in(group, view).values()) > 1
+def may_do_without_lifts(group: Group, view: View) -> bool:
+    """Beside tables of other widths it needs a Concat anyway, which could take more parts."""
+    has_kin = isinstance(group.first, Gather) and len(group.kin) > 1
+    return has_kin and max(lifts_in(group, view).values()) > 1
 
 
 def _would_join_raw_inputs(steps: list[Step], view: View) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph import facts, guards, joined
-from splitv_onnx.passes.batching.cost.work import Load, Work
+from splitv_onnx.passes.batching.cost.work import Load, Work, rereads
 from splitv_onnx.passes.batching.lanes.layout import LANE, Pack, arranged
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Own, Step, Style
@@ -88,7 +88,12 @@ class Gather(LaneOp):
     @classmethod
     def work(cls, load: Load) -> Work:
         rows = math.prod(load.inputs[0][: load.attributes["axis"]]) * math.prod(load.inputs[1])
-        return {"node": 1, "gathered row": rows, **load.written()}
+        work = {"node": 1, "gathered row": rows, **load.written()}
+        if load.are_constant[0]:
+            work |= rereads(
+                rows - load.inputs[0][0], math.prod(load.inputs[0]) * load.dtype.itemsize
+            )
+        return work
 
     @classmethod
     def as_term(cls, node: ir.Node, view: View) -> Term | None:
