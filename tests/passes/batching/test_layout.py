@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import onnx_ir as ir
 import pytest
-from graphs import noise, stock_session
-from rewrites import graph, viewed
+from graphs import noise, ops, stock_session
+from rewrites import each, graph, optimized, viewed
 
 from splitv_onnx import files
 from splitv_onnx.graph.editing import Editor
@@ -67,3 +67,12 @@ def test_two_dynamic_lengths_are_never_guessed_apart():
     assert reshape_steps(x.shape, (n, m, 2, 2)) == [("Reshape", [0, 0, 2, 2])]
     with pytest.raises(Unwritable):
         reshape_steps(x.shape, (2, n, m, 2))
+
+
+def test_single_columns_are_picked_as_rows_unless_the_batch_is_tiny():
+    lane = "p# = Gather <axis = 1> (x, k#) r# = Softsign(p#)"
+    body = f"{each(30, lane)} y = Concat <axis = 1> ({each(30, 'r#', ', ')})"
+    source = graph(body, inputs="float[n, 61] x", **{f"k{k}": [k * 7 % 61] for k in range(30)})
+    for rows, transposes in ((1, 0), (1024, 2)):
+        model, _ = optimized(source, (0, 61), (5, 61), atol=1e-6, shapes={"x": (rows, 61)})
+        assert (ops(model)["Gather"], ops(model)["Transpose"]) == (1, transposes)

@@ -76,7 +76,7 @@ def assembled(program: Program, costs: Costs, stretches: Sequence[Stretch], axis
     sources = dict.fromkeys(run.term for run in runs)
     if len(runs) == len(sources):
         return by_concat
-    by_gather = _gathered(program, runs, list(sources), axis)
+    by_gather = _gathered(program, costs, runs, list(sources), axis)
     if len(sources) == 1 and runs[0].term.is_raw:
         return by_gather
     try:
@@ -86,7 +86,9 @@ def assembled(program: Program, costs: Costs, stretches: Sequence[Stretch], axis
     return by_gather if ratios.prod() < 1 else by_concat
 
 
-def _gathered(program: Program, runs: list[Stretch], sources: list[Term], axis: int) -> Term:
+def _gathered(
+    program: Program, costs: Costs, runs: list[Stretch], sources: list[Term], axis: int
+) -> Term:
     whole, offsets, total = program.concat(sources, axis), {}, 0
     for source in sources:
         offsets[source] = total
@@ -98,6 +100,10 @@ def _gathered(program: Program, runs: list[Stretch], sources: list[Term], axis: 
     blocks = (*shape[:axis], total // block, *[block] * (block > 1), *shape[axis + 1 :])
     operands = [program.reshape(whole, blocks), program.constant(picks.astype(np.int64))]
     picked = program.op("Gather", operands, with_length(blocks, axis, len(picks)), axis=axis)
+    if (len(blocks), axis) == (2, 1):  # Gather copies single numbers slowly, and rows quickly.
+        rows = [program.transpose(operands[0], (1, 0)), operands[1]]
+        turned = program.transpose(program.op("Gather", rows, picked.shape[::-1], axis=0), (1, 0))
+        picked = min(picked, turned, key=lambda way: costs.of_program([way], operands).prod())
     return program.reshape(picked, with_length(shape, axis, len(picks) * block))
 
 
