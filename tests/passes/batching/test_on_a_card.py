@@ -57,10 +57,9 @@ def test_tables_too_large_together_become_several(monkeypatch, target):
 
 def test_a_card_batches_what_a_core_would_not():
     body = f"""{each(8, "p#", ", ")} = Split <axis = 1, num_outputs = 8> (x)
-        {each(8, "r# = BatchNormalization(p#, g#, b#, b#, g#)")}
-        y = Concat <axis = 1> ({each(8, "r#", ", ")})"""
-    weights = {f"{name}{k}": abs(noise(64, seed=k)) + 1 for name in "gb" for k in range(8)}
-    source, shapes = graph(body, "y", "float[n, 512] x", **weights), {"x": (256, 512)}
+        {each(8, "r# = MatMul(p#, w#)")} y = Concat <axis = 1> ({each(8, "r#", ", ")})"""
+    weights = {f"w{k}": noise(64, 64, seed=k) / 8 for k in range(8)}
+    source, shapes = graph(body, "y", "float[n, 512] x", **weights), {"x": (1024, 512)}
     reports = [
         optimized(source, (2, 512), atol=1e-5, shapes=shapes, provider=p)[1]
         for p in ("cpu", "cuda")
