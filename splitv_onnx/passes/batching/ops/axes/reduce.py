@@ -50,6 +50,8 @@ class Reduce(LaneOp):
     def work(cls, load: Load) -> Work:
         shape, last = load.inputs[0], max(load.attributes["axes"])
         size, inner = math.prod(shape), math.prod(shape[last + 1 :])
+        if load.op == "ReduceLogSumExp":  # It takes each power alone.
+            return {"reducing node": 1, "slow element": 2 * size}
         loops = size / (inner if inner > 1 else shape[last])
         is_short_first = size == inner * shape[last] and shape[last] <= _FEWEST_LEADING_ROWS
         if inner > 1 and (is_short_first or load.op not in _QUICK_ON_ANY_AXIS):
