@@ -27,7 +27,7 @@ Styles = Mapping[Group, Style]
 _LEAST_GAIN = 0.05
 """Of the time of the nodes that go. The costs are no more exact than that."""
 _DOUBT = 0.125
-"""The new nodes may take this much longer than predicted, which tells where they are most of a model."""
+"""New nodes may take this much longer than predicted. That matters if they are most of a model."""
 _STEPS_TO_TRY = 40_000
 _FEWEST_TRIALS, _FINALISTS = 5, 3
 _HELD_AT_ONCE = _MOST_GROWTH = 3

@@ -120,8 +120,10 @@ def _row_counts(group: Group) -> dict[ir.Value | None, int]:
 def lifts_in(group: Group, view: View) -> dict[ir.Value, int]:
     """Give each table the power of two that lets it share a quantizer's scale with the others."""
     tables = list(filter(None, _row_counts(group)))
-    is_shared = view.may_be_quantized and len(tables) > 1
-    peaks = [view.peak_of(table) if is_shared else 0.0 for table in tables]
+    are_joined = len(tables) > 1 and facts.dtype_of(tables[0]) == ir.DataType.FLOAT
+    peaks = [
+        view.peak_of(table) if are_joined and view.may_be_quantized else 0.0 for table in tables
+    ]
     return dict(zip(tables, ranges.lifts(peaks), strict=True))
 
 
