@@ -62,7 +62,10 @@ def test_layers_of_any_shapes_keep_their_values_finite_or_not(seed, monkeypatch)
 def test_a_nan_or_an_infinity_stays_in_its_field(target, shapes):
     source = recommender(GEMM, WIDTHS)
     model, _ = optimized(source, atol=1e-5, target=target, shapes=shapes)
-    assert ops(model)["MatMul"] + ops(model)["SplitMatMul"] + ops(model)["ReduceSum"]
+    forms = (each for node in model.graph.node for each in node.attribute)
+    for_many_rows = [node for each in forms if each.name == "else_branch" for node in each.g.node]
+    unbatched = sum(node.op_type != "Constant" for node in for_many_rows)
+    assert ops(model).total() - unbatched < len(WIDTHS)
     for bad in (np.nan, np.inf, -np.inf):
         x = noise(sum(WIDTHS), sum(WIDTHS))
         np.fill_diagonal(x, bad)
