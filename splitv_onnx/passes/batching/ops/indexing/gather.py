@@ -119,7 +119,7 @@ def _row_counts(group: Group) -> dict[ir.Value | None, int]:
 
 def lifts_in(group: Group, view: View) -> dict[ir.Value, int]:
     """Give each table the power of two that lets it share a quantizer's scale with the others."""
-    tables = list(filter(None, _row_counts(group)))
+    tables = list({step.table: None for step in group.steps if step.table})
     are_joined = len(tables) > 1 and facts.dtype_of(tables[0]) == ir.DataType.FLOAT
     peaks = [
         view.peak_of(table) if are_joined and view.may_be_quantized else 0.0 for table in tables
