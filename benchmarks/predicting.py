@@ -10,14 +10,14 @@ from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import subgraphs
 from splitv_onnx.passes.batching import ops
 from splitv_onnx.passes.batching.cost.model import Outline
-from splitv_onnx.passes.batching.cost.rates import NANOSECONDS
+from splitv_onnx.passes.batching.cost.rates import CALL, INPUT, NANOSECONDS
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.program import forks
 from splitv_onnx.passes.batching.search.graph_cost import as_term
 from splitv_onnx.passes.rewrite.context import Context
 from splitv_onnx.shapes import workload
 
-RATES = {**NANOSECONDS, "a call": 7000.0}
+RATES = {**NANOSECONDS, "a call": CALL, "an input": INPUT}
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -25,7 +25,8 @@ def work_in(source: files.ModelSource, shapes: Shapes) -> Counter[str] | None:
     """Give None where the data decides what runs. Of two forms, the one for few rows counts."""
     model = files.load(source)
     workload.infer_with_hints(model, shapes)
-    context, work = Context(Editor(model), None, ()), Counter({"a call": 1})
+    context = Context(Editor(model), None, ())
+    work = Counter({"a call": 1, "an input": len(shapes)})
     waiting: list[ir.Graph] = [model.graph]
     while waiting:
         view = View(waiting.pop()[0], context, ops.work_of)

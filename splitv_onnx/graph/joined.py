@@ -67,11 +67,25 @@ def scaled(tensor: ir.TensorProtocol, factor: float) -> ir.TensorProtocol:
     return JoinedTensor(map(part_of, _leaves(tensor)), tensor.dtype, tensor.shape.numpy())
 
 
-def stretches(tensor: ir.TensorProtocol) -> Iterator[npt.NDArray[Any]]:
+def _stretches(tensor: ir.TensorProtocol) -> Iterator[npt.NDArray[Any]]:
     """Yield all elements of a byte or more, a few megabytes at a time where they lie on disk."""
     runs = (leaf if isinstance(leaf, Extent) else leaf.tobytes() for leaf in _leaves(tensor))
     for chunk in external.chunks(runs) if tensor.size and tensor.dtype.bitwidth >= 8 else ():
         yield np.frombuffer(chunk, tensor.dtype.numpy())
+
+
+def peak_of(tensor: ir.TensorProtocol | None) -> float:
+    """Give the largest finite magnitude of floats that can be found, or else 0."""
+    if tensor is None or not tensor.dtype.is_floating_point() or not can_join(tensor):
+        return 0.0
+    return max(map(_peak, _stretches(tensor)), default=0.0)
+
+
+def _peak(numbers: npt.NDArray[Any]) -> float:
+    with np.errstate(invalid="ignore"):
+        sizes = np.abs(numbers)
+        peak = float(sizes.max(initial=0))
+        return peak if math.isfinite(peak) else float(sizes[np.isfinite(sizes)].max(initial=0))
 
 
 def _leaves(tensor: ir.TensorProtocol) -> Iterator[Part]:

@@ -5,15 +5,11 @@ lookups, and every float that goes into or comes out of an Add, a Mul, a Concat 
 leaves alone what passes through a Slice, a Gather, a Sub or a Div.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-import numpy.typing as npt
 import onnx_ir as ir
 
-from splitv_onnx.graph import facts, joined
+from splitv_onnx.graph import facts
 from splitv_onnx.graph.ml import EXTRACTOR, is_ml_op
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.graph.walking import is_op
@@ -44,21 +40,6 @@ def is_raw(value: ir.Value, past_concat: bool = False) -> bool:
             return False
         value = node.inputs[0]
     return True
-
-
-def peak_of(weights: ir.Value) -> float:
-    """Give the largest finite magnitude."""
-    stored = facts.stored_tensor(weights)
-    if stored is None or not stored.dtype.is_floating_point() or not joined.can_join(stored):
-        return 0.0
-    return max(map(_peak, joined.stretches(stored)), default=0.0)
-
-
-def _peak(numbers: npt.NDArray[Any]) -> float:
-    with np.errstate(invalid="ignore"):
-        sizes = np.abs(numbers)
-        peak = float(sizes.max(initial=0))
-        return peak if math.isfinite(peak) else float(sizes[np.isfinite(sizes)].max(initial=0))
 
 
 def classes(peaks: Sequence[float], most_ratio: float = MOST_RATIO) -> list[int]:

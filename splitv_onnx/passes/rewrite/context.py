@@ -7,7 +7,7 @@ from typing import Any
 import onnx_ir as ir
 
 from splitv_onnx import spec
-from splitv_onnx.graph import facts
+from splitv_onnx.graph import facts, joined
 from splitv_onnx.graph.editing import Editor
 from splitv_onnx.graph.walking import Scope, all_nodes, is_op
 from splitv_onnx.shapes import workload
@@ -60,6 +60,7 @@ class Context:
         """For a rule to remember what it has met. It is emptied before another rule's turn."""
         self.lasting: dict[object, ir.Node] = {}
         """Nodes that a rule has met, which outlast its turn, and may since have changed."""
+        self._peaks: dict[ir.Value, tuple[ir.TensorProtocol | None, float]] = {}
         self._splits: dict[ir.Node, SoundSplit | None] = {}
         self._typical_lengths = _typical_lengths(editor.model)
 
@@ -95,6 +96,13 @@ class Context:
         # Sizes that the model works out stay so until `rest` has seen that no check goes with them.
         sizes = computed_sizes(node) or resolved_sizes(split)
         return SoundSplit(node, split.data, axis, split.outputs, sizes)
+
+    def peak_of(self, weights: ir.Value) -> float:
+        """Tables may take gigabytes, so each is read once."""
+        stored, known = facts.stored_tensor(weights), self._peaks.get(weights)
+        if known is None or known[0] is not stored:
+            known = self._peaks[weights] = stored, joined.peak_of(stored)
+        return known[1]
 
     def typical_shape(self, value: ir.Value) -> spec.Shape | None:
         """Give the shape at `--shape`. It may guide a choice, and never justify a rewrite."""

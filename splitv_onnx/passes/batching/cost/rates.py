@@ -50,7 +50,8 @@ NANOSECONDS = {
     "kernel row": 0.765,
     "kernel product": 0.0189,
 }
-
+CALL, INPUT = 7000.0, 1500.0
+"""What Python takes for a run of a whole model, and for each of its inputs."""
 
 _LAUNCH = 5000.0
 _ON_THE_HOST = ("view", "broadcasting node", "piece", "joined part")

@@ -52,12 +52,17 @@ def runs(count: int, length: int, whole_bytes: float) -> Work:
     return {"run" if length > 1 else "lone element": count, "far run": misses}
 
 
+def part(count: int, length: int, itemsize: float, whole_bytes: float) -> Work:
+    """Copy that many runs between a tensor and one of its parts."""
+    share = count * length * itemsize / whole_bytes if whole_bytes else 0
+    work = {kind: share * amount for kind, amount in traffic(whole_bytes).items()}
+    # The parts are small, but too many to stay in the cache for their neighbours.
+    return work | runs(count, length, whole_bytes) | {"far part byte": work["far byte"]}
+
+
 def cutting(shape: Numbers, axis: int, sizes: Sequence[int], itemsize: float, kind: str) -> Work:
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    whole = math.prod(shape) * itemsize
     work = Counter[str]({"node": 1, kind: len(sizes)})
     for size, count in Counter(sizes).items():
-        work.update(runs(outer * count, size * inner, whole))
-    # The parts are small, but too many to stay in the cache for their neighbours.
-    written = traffic(whole)
-    return {**work, **written, "far part byte": written["far byte"]}
+        work.update(part(outer * count, size * inner, itemsize, math.prod(shape) * itemsize))
+    return dict(work)

@@ -18,9 +18,7 @@ from splitv_onnx.passes.batching.program.terms import GIVEN, Term
 from splitv_onnx.passes.patterns import ranges
 from splitv_onnx.passes.patterns.weights import identity_of
 from splitv_onnx.passes.rewrite.context import Context
-from splitv_onnx.passes.rewrite.refusals import (
-    may_refuse,
-)
+from splitv_onnx.passes.rewrite.refusals import may_refuse
 from splitv_onnx.splits.windows import tiling, window_of, windows_in
 from splitv_onnx.targets.emitting import Target
 
@@ -52,7 +50,7 @@ class View:
         self.node_costs: dict[ir.Node, Cost] = {}
         self.may_refuse = functools.cache(lambda node: may_refuse(node, context))
         self.identity_of = functools.cache(identity_of)
-        self.peak_of = functools.cache(ranges.peak_of)
+        self.peak_of = context.peak_of
         self.is_raw = functools.cache(lambda value: self.may_be_quantized and ranges.is_raw(value))
         self._tiles = functools.cache(self._tiles_of)
         self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__

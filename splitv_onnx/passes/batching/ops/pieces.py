@@ -7,7 +7,7 @@ from typing import Self
 import onnx_ir as ir
 
 from splitv_onnx.graph.domains import DOMAIN, OP_TYPE, PENDING_DOMAIN
-from splitv_onnx.passes.batching.cost.work import Load, Work, cutting, runs, traffic
+from splitv_onnx.passes.batching.cost.work import Load, Work, cutting, part, runs
 from splitv_onnx.passes.batching.lanes.layout import Pack, shape_in, without
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Step
@@ -18,6 +18,7 @@ from splitv_onnx.passes.batching.program.schedule import Cut
 from splitv_onnx.passes.batching.program.shapes import Shape, core, core_axes
 from splitv_onnx.passes.batching.program.terms import Term
 from splitv_onnx.passes.patterns.cutting import concat_axis
+from splitv_onnx.spec import REST
 
 
 @entry("Slice")
@@ -59,16 +60,9 @@ class Piece(LaneOp):
         whole = math.prod(load.inputs[0]) * load.dtype.itemsize
         if "is_tile" in load.attributes:
             length = math.prod(load.output[load.attributes["axis"] :])
-            work = {
-                kind: each * load.size * load.dtype.itemsize / whole
-                for kind, each in traffic(whole).items()
-            }
             views = len(load.inputs[0]) - len(load.output)
-            return (
-                work
-                | runs(count, length, whole)
-                | {"piece": 1, "view": views, "far part byte": work["far byte"]}
-            )
+            copies = part(count, length, load.dtype.itemsize, whole)
+            return {"piece": 1, "view": views, **copies}
         misses = runs(count, 1, whole)["far run"]
         return {"slice node": 1, "sliced run": count, "far run": misses, **load.written()}
 
@@ -95,6 +89,8 @@ class Split(Op):
     @classmethod
     def work(cls, load: Load) -> Work:
         axis, sizes = load.attributes["axis"], load.attributes["sizes"]
+        rest = max(load.output[axis] - sum(size for size in sizes if size != REST), 0)
+        sizes = [rest if size == REST else size for size in sizes]
         return cutting(load.output, axis, sizes, load.dtype.itemsize, "piece")
 
     @classmethod

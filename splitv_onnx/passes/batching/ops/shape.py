@@ -100,12 +100,12 @@ class Transpose(LaneOp):
         whole = load.size * load.dtype.itemsize
         if order[-1] == len(order) - 1:
             length = static_size(lengths[-1:]) or 1
-            kind = "inward run" if _moves_one_axis_inwards(perm) else "moved run"
+            kind = "inward run" if _travel(perm) > 0 else "moved run"
             if length * load.dtype.itemsize <= _WORD:
                 kind = "lone element"
             count = load.size // length
             return work | {kind: count, "far run": runs(count, length, whole)["far run"]}
-        is_plain = order in ((1, 0), (0, 2, 1)) and _moves_one_axis(perm)
+        is_plain = order in ((1, 0), (0, 2, 1)) and _travel(perm) != 0
         kind = "swapped element" if is_plain and load.dtype.itemsize <= 4 else "scattered element"
         kind = "lone element" if is_plain and load.dtype.itemsize > 4 else kind
         return work | {kind: load.size, "far swap": runs(load.size, 1, whole)["far run"]}
@@ -121,14 +121,13 @@ def _perm(node: ir.Node) -> tuple[int, ...]:
     )
 
 
-def _moves_one_axis(perm: Sequence[int]) -> bool:
-    """onnxruntime goes by the order as it is written, axes of length 1 included."""
-    moved = [axis for at, axis in enumerate(perm) if axis != at]
-    run = [*range(min(moved), max(moved) + 1)]
-    return moved in (run[1:] + run[:1], run[-1:] + run[:-1])
+def _travel(perm: Sequence[int]) -> int:
+    """Give how far inwards a single axis moves, below 0 for outwards, or 0 if several do.
 
-
-def _moves_one_axis_inwards(perm: Sequence[int]) -> bool:
-    """onnxruntime takes a swap of two neighbours for a move outwards."""
+    onnxruntime counts axes of length 1, and takes a swap of two neighbours for a move outwards.
+    """
     moved = [axis for at, axis in enumerate(perm) if axis != at]
-    return len(moved) > 2 and moved == [*range(moved[-1] + 1, moved[-1] + len(moved)), moved[-1]]
+    first, *between, last = range(min(moved), max(moved) + 1)
+    if moved == [last, first, *between]:
+        return first - last
+    return last - first if moved == [*between, last, first] else 0

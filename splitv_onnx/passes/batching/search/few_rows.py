@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph.traits import Trait, has_trait
+from splitv_onnx.passes.batching.cost import rates
 from splitv_onnx.passes.batching.cost.model import Cost
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.program import forks
@@ -16,7 +17,6 @@ from splitv_onnx.passes.batching.search.trials import Chooser, Trial
 from splitv_onnx.targets.emitting import Target
 
 _IF_NANOSECONDS = 3500
-_CALL_NANOSECONDS, _NANOSECONDS_AN_INPUT = 7000, 1500
 _OLDEST_OPSET = 11
 _LEAST_GAIN, _LEAST_GAIN_WITH_WEIGHTS = 0.1, 0.2
 """Of the whole model's time on a small request. An If hides its weights from a quantizer."""
@@ -51,7 +51,7 @@ def choose(
         return None
     if forks.is_for_many_rows(view.graph):
         return None
-    source = whole + _CALL_NANOSECONDS + _NANOSECONDS_AN_INPUT * len(view.graph.inputs)
+    source = whole + rates.CALL + rates.INPUT * len(view.graph.inputs)
     unforked = source + rival.new - rival.old if rival else source
     region = max((each.cost_of(each.nodes) for each in choosers), key=sum, default=0 * whole)
     if (region + unforked - source)[0] - _IF_NANOSECONDS < _LEAST_GAIN * unforked[0]:

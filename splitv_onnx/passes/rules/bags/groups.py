@@ -79,18 +79,20 @@ def _grouped(bags: Sequence[Bag], shared: set[ir.Value], context: Context) -> li
         proof = batch if sharing[batch] > 1 else next(_concats_beside(bag.result), batch)
         by_key[form, (proof, _kind(written, form))].append(written)
     return [
-        Group(form, part) for (form, _), members in by_key.items() for part in _parts(form, members)
+        Group(form, part)
+        for (form, _), members in by_key.items()
+        for part in _parts(form, members, context)
     ]
 
 
-def _parts(form: Form, bags: Sequence[Bag]) -> Iterable[Sequence[Bag]]:
+def _parts(form: Form, bags: Sequence[Bag], context: Context) -> Iterable[Sequence[Bag]]:
     """Keep each joined table within what a Gather can index, and what one 8-bit scale can hold."""
     if form is not Form.JOINED:
         return [bags]
     sizes = {bag.rows.table: tables.stored(bag.rows.table).size + bag.width for bag in bags}
     kinds = zip(
         joined.shares(list(sizes.values())),
-        ranges.classes(list(map(ranges.peak_of, sizes))),
+        ranges.classes(list(map(context.peak_of, sizes))),
         strict=True,
     )
     share_of = dict(zip(sizes, kinds, strict=True))
