@@ -100,7 +100,7 @@ def _check_alone(
     outcomes = {"passes onnx.checker": objection, "loads in onnxruntime": refusal}
     passed = [check for check, failure in outcomes.items() if not failure]
     if not passed:
-        raise VerificationError(
+        raise SourceCannotRun(
             f"{why}. The result fails onnx.checker too, so nothing could be verified: "
             f"{objection}. Pass --no-verify to write it all the same"
         )

@@ -99,3 +99,11 @@ def test_a_refused_mindspore_file_is_explained_plainly(cli, command, tmp_path):
     status, _, err = cli(*command, path)
     assert "Odd" in err and "TensorScatterUpdate" in err
     assert (status, "\\n" in err) == (1, False)
+
+
+def test_no_rule_is_blamed_for_a_source_that_is_broken(cli):
+    text = """g (float[n] x, int64[n] i) => (float[n] y) { a = Identity(x) b = Relu(a) y = Add(b, i) }"""
+    onnx.save(parse(text), "m.onnx")
+    status, out, error = cli(*OPTIMIZE)
+    assert status and "idle x1" in out
+    assert "the source cannot run" in error and "--skip" not in error
