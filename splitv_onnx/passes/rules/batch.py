@@ -36,8 +36,6 @@ GROUP_MATMULS = "group-matmuls"
 
 _OLDEST_OPSET = 9
 _NOISE = 0.025
-_SHARE = "splitv.share"
-"""For the form for many rows, how much of the model's time it takes."""
 
 
 def _search(changed: Sequence[ir.Node], context: Context) -> Iterator[Finding]:
@@ -79,7 +77,9 @@ class _Survey:
         ]
         steps = sum(map(_count_steps, found))
         self._whole = cost_of(view.nodes if steps else (), view)
-        self._slack: Cost = self._whole / view.graph.meta.get(_SHARE, 1) * _NOISE / max(steps, 1)
+        # A form for many rows has spent that on its If.
+        allowed = 0 if forks.is_for_many_rows(view.graph) else _NOISE
+        self._slack: Cost = self._whole * allowed / max(steps, 1)
         """What a model may lose for each step at one batch size, for a gain at another."""
 
     def _regions(self, anchor: ir.Node) -> list[Region]:
@@ -121,8 +121,10 @@ class _Survey:
         best = max(
             paying, key=lambda t: ((t.old - t.new) / (paying[0].old + 1)).sum(), default=None
         )
+        if best and best.results and not best.styles:
+            return _Batch(view, best)  # Its last Reshape is free only outside an If.
         if (fork := few_rows.choose(choosers, best, self._whole, view)) and is_safe(fork.trial):
-            return _Fork(view, *fork, float((fork.trial.old[-1] + 1) / (self._whole[-1] + 1)))
+            return _Fork(view, *fork)
         if best and best.results:
             return _Batch(view, best)
         if not forks.is_for_many_rows(view.graph):
@@ -209,14 +211,13 @@ class _Batch(Plan):
 class _Fork(_Batch):
     measured: ir.Value
     bound: int
-    share: float
 
     def apply(self, editor: Editor) -> None:
         anchor, results = self.trial.region.sinks[0].anchor, self.trial.results
         makers = [value.producer() for value in results]
         b = editor.builder(anchor)
         old = few_rows.moving(self.trial, self.view)
-        forks.write(b, results, old, self.measured, self.bound).meta[_SHARE] = self.share
+        forks.write(b, results, old, self.measured, self.bound)
         editor.insert(b, anchor)
         editor.prune(makers)
 

@@ -7,7 +7,7 @@ from lane_ops import Lanes
 from rewrites import each, graph, optimized, viewed
 
 import splitv_onnx as sv
-from splitv_onnx.passes.batching.cost.model import Costs
+from splitv_onnx.passes.batching.cost.model import Costs, total
 from splitv_onnx.passes.batching.ops import ENTRIES, work_of
 from splitv_onnx.passes.batching.program.shapes import Dims
 from splitv_onnx.passes.batching.program.terms import CONSTANT, Program, Term
@@ -32,7 +32,7 @@ def test_a_convolution_costs_by_its_window():
 
 def test_a_term_of_an_op_with_no_cost_is_an_error():
     with pytest.raises(LookupError, match="LSTM has no cost"):
-        costs().of(Program(18).op("LSTM", [variable(4, 4)], (4, 4)))
+        costs().bill(Program(18).op("LSTM", [variable(4, 4)], (4, 4)))
 
 
 def test_an_unknown_node_of_the_graph_counts_for_nothing():
@@ -53,8 +53,8 @@ def test_a_cost_does_not_depend_on_what_was_asked_before():
     stored = dataclasses.replace(plain, inputs=(left, dataclasses.replace(right, op=CONSTANT)))
     sliced = dataclasses.replace(plain, attributes={"sliced": 1})
     shared, terms = costs(), (plain, stored, sliced)
-    alone = [costs().of(term)[0] for term in terms]
-    assert [shared.of(term)[0] for term in terms] == alone
+    alone = [total(costs().bill(term))[0] for term in terms]
+    assert [total(shared.bill(term))[0] for term in terms] == alone
     assert len(set(alone)) == len(terms)
 
 
@@ -107,6 +107,6 @@ def test_rows_cost_more_once_their_table_outgrows_the_cache():
     def gather(rows):
         table = dataclasses.replace(variable(rows, 16), op=CONSTANT)
         inputs = table, variable(2**22)
-        return costs().of(Term("Gather", inputs, (2**22, 16), table.dtype, {"axis": 0}))[0]
+        return total(costs().bill(Term("Gather", inputs, (2**22, 16), table.dtype, {"axis": 0})))[0]
 
     assert gather(2**14) < 1.05 * gather(2**8) < gather(2**19) / 2

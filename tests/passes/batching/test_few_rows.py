@@ -116,3 +116,57 @@ def test_the_form_for_many_rows_is_as_quick_as_the_source():
     assert "Slice" not in {node.op_type for node in many.node}
     made = {name for node in many.node for name in node.output} | {t.name for t in many.initializer}
     assert {name for node in many.node for name in node.input} - made == {"x"}
+
+
+def field_aware(fields=12):
+    """Each field has a row for every other one, in a table of that one's."""
+    pairs = [(a, b) for a in range(fields) for b in range(a + 1, fields)]
+    products = " ".join(
+        f"""l{a}_{b} = Gather <axis = 1> (e{b}, k{a}) r{a}_{b} = Gather <axis = 1> (e{a}, k{b})
+        m{a}_{b} = Mul(l{a}_{b}, r{a}_{b}) s{a}_{b} = Unsqueeze(m{a}_{b}, one)"""
+        for a, b in pairs
+    )
+    body = f"""{each(fields, "e# = Gather(t#, x)")} {products}
+        j = Concat <axis = 1> ({", ".join(f"s{a}_{b}" for a, b in pairs)}) y = ReduceSum(j, one)"""
+    weights = {f"t{k}": noise(500, 4, seed=k) for k in range(fields)}
+    weights |= {f"k{k}": np.array(k) for k in range(fields)}
+    return graph(body, "y", f"int64[n, {fields}] x", 3, one=[1], **weights)
+
+
+def test_many_rows_do_not_trade_their_nodes_for_copies_of_like_cost():
+    """Joining the lookups to cut them again was priced as a small gain, and took half as long again."""
+    source = field_aware()
+    model = sv.optimize(source)
+    forms = branches(model)
+    assert [n.op_type for n in forms["then_branch"].node].count("Mul") == 1
+    many = [node.op_type for node in forms["else_branch"].node]
+    assert many.count("Concat") == 1 and many[-1] == "Concat"
+    ids = [np.random.default_rng(0).integers(-500, 500, (rows, 12)) for rows in (0, 1, 300)]
+    requests = [{"x": each} for each in (*ids, ids[1] + 1000)]
+    assert assert_keeps_promise(source, model, requests) == 1
+
+
+def bilinear_pairs(fields=10):
+    """The lookups go to a gate, and their pairs read both them and the gate's pieces."""
+    pairs = [(a, b) for a in range(fields) for b in range(fields) if a != b]
+    products = " ".join(
+        f"h{a}_{b} = MatMul(e{a}, w{a}_{b}) m{a}_{b} = Mul(h{a}_{b}, g{b})" for a, b in pairs
+    )
+    body = f"""{each(fields, "e# = Gather(t#, x#)")} c = Concat <axis = 1> ({each(fields, "e#", ", ")})
+        s = Hardmax(c) {each(fields, "g#", ", ")} = Split <axis = 1, num_outputs = {fields}> (s)
+        {products} j = Concat <axis = 1> ({", ".join(f"m{a}_{b}" for a, b in pairs)})
+        y = MatMul(j, top)"""
+    weights = {f"t{k}": noise(50 + k, 16, seed=k) for k in range(fields)}
+    weights |= {f"w{a}_{b}": noise(16, 16, seed=a * fields + b) for a, b in pairs}
+    inputs = each(fields, "int64[n] x#", ", ")
+    return graph(body, "y", inputs, top=noise(16 * len(pairs), 1), **weights)
+
+
+def test_the_last_of_two_sinks_is_forked_alone_where_other_nodes_stand_between():
+    source = bilinear_pairs()
+    model = sv.optimize(source)
+    forms = branches(model)
+    assert work_in(forms["then_branch"]) < 20 < 90 < work_in(forms["else_branch"])
+    good = [{f"x{k}": (np.arange(rows) * k) % 50 for k in range(10)} for rows in (0, 1, 2, 500)]
+    bad = [good[1] | {"x3": np.array([53])}, good[2] | {"x3": good[1]["x3"]}]
+    assert assert_keeps_promise(source, model, good + bad) == len(bad)

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from splitv_onnx.passes.batching.cost.rates import NANOSECONDS, ON_A_CARD
+from splitv_onnx.passes.batching.cost.rates import CALLS, NANOSECONDS, ON_A_CARD
 from splitv_onnx.passes.batching.cost.work import Load, Work
 from splitv_onnx.passes.batching.program.schedule import Cut, node_count, schedule
 from splitv_onnx.passes.batching.program.shapes import Dims, Shape
@@ -17,6 +17,8 @@ from splitv_onnx.passes.batching.program.terms import Term
 
 Cost = npt.NDArray[np.float64]
 """Nanoseconds in a small, a middling and a large run."""
+Bill = npt.NDArray[np.float64]
+"""A cost for each kind of work, one a row. All calls share the first, since they vary together."""
 WorkOf = Callable[[str, Load], Work]
 """Gives the work of a node of a domain. It raises for an op whose cost nobody has stated."""
 
@@ -52,7 +54,8 @@ class Costs:
     def __init__(self, dims: Dims, work_of: WorkOf, is_on_card: bool = False) -> None:
         self._dims, self._work_of = dims, work_of
         self._rates = ON_A_CARD if is_on_card else NANOSECONDS
-        self._known: dict[Outline, Cost] = {}
+        self._rows = {kind: row * (kind not in CALLS) for row, kind in enumerate(self._rates)}
+        self._known: dict[Outline, Bill] = {}
         self._runs = list(Lean.NONE.value)
 
     def leaning(self, lean: Lean) -> "Costs":
@@ -60,32 +63,38 @@ class Costs:
         other._runs = list(lean.value)
         return other
 
-    def nothing(self) -> Cost:
-        return np.zeros(len(self._dims.numbers(())))
+    def nothing(self) -> Bill:
+        return np.zeros((len(self._rates), len(self._runs)))
 
     def work(self, outline: Outline, run: int) -> Work:
         domain, op, inputs, output, dtype, attributes, are_constant = outline
         *given, made = (self._dims.numbers(shape)[run] for shape in (*inputs, output))
         return self._work_of(domain, Load(op, given, made, dtype, dict(attributes), are_constant))
 
-    def of(self, term: Term) -> Cost:
+    def bill(self, term: Term) -> Bill:
         if term.is_constant:
             return self.nothing()
         outline = Outline.of(term)
         if outline not in self._known:
-            works = (self.work(outline, run) for run in range(len(self.nothing())))
-            self._known[outline] = np.array(
-                [sum(self._rates[kind] * amount for kind, amount in work.items()) for work in works]
-            )
-        return self._known[outline][self._runs]
+            bill = self.nothing()
+            for run in Lean.NONE.value:
+                for kind, amount in self.work(outline, run).items():
+                    bill[self._rows[kind], run] += self._rates[kind] * amount
+            self._known[outline] = bill
+        return self._known[outline]
 
-    def of_program(self, roots: Iterable[Term], known: Container[Term] = ()) -> Cost:
-        return self.of_schedule(schedule(roots, known))
-
-    def of_schedule(self, steps: Iterable[Term | Cut]) -> Cost:
-        total = self.nothing()
+    def bill_of_schedule(self, steps: Iterable[Term | Cut]) -> Bill:
+        bill = self.nothing()
         for step in steps:
             term = step.as_term() if isinstance(step, Cut) else step
             if count := node_count(term):
-                total += count * self.of(term)
-        return total
+                bill += count * self.bill(term)
+        return bill
+
+    def of_program(self, roots: Iterable[Term], known: Container[Term] = ()) -> Cost:
+        return total(self.bill_of_schedule(schedule(roots, known)))[self._runs]
+
+
+def total(bill: Bill) -> Cost:
+    cost: Cost = bill.sum(axis=0)
+    return cost

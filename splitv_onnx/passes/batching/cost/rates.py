@@ -53,12 +53,15 @@ NANOSECONDS = {
 CALL, INPUT = 7000.0, 1500.0
 """What Python takes for a run of a whole model, and for each of its inputs."""
 
-_LAUNCH = 5000.0
 _ON_THE_HOST = ("view", "broadcasting node", "piece", "joined part")
+CALLS = {kind for kind in NANOSECONDS if "node" in kind or kind in _ON_THE_HOST}
+"""The kinds that do not grow with a tensor."""
+
+_LAUNCH = 5000.0
 _CARD_OVER_CORE = 100
 
 ON_A_CARD = {
-    kind: rate if kind in _ON_THE_HOST else _LAUNCH if "node" in kind else rate / _CARD_OVER_CORE
+    kind: rate if kind in _ON_THE_HOST else _LAUNCH if kind in CALLS else rate / _CARD_OVER_CORE
     for kind, rate in NANOSECONDS.items()
 }
 """Estimates, of which none is measured: each node is a launch, and its work is nearly free."""

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from splitv_onnx.graph import facts, symbols
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import all_reads, is_op, sole_reader
-from splitv_onnx.passes.batching.cost.model import Cost, Costs, Lean, WorkOf
+from splitv_onnx.passes.batching.cost.model import Bill, Costs, Lean, WorkOf
 from splitv_onnx.passes.batching.program.forks import is_for_many_rows
 from splitv_onnx.passes.batching.program.shapes import Dims, core, core_axes
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term
@@ -47,7 +47,7 @@ class View:
         self.may_be_quantized = context.target is not Target.CUSTOM
         """A model with our ops in it is quantized before, if at all."""
         self.lean = Lean.NONE
-        self.node_costs: dict[ir.Node, Cost] = {}
+        self.node_bills: dict[ir.Node, Bill] = {}
         self.may_refuse = functools.cache(lambda node: may_refuse(node, context))
         self.identity_of = functools.cache(identity_of)
         self.peak_of = context.peak_of

@@ -31,11 +31,8 @@ def write(
     old: Sequence[ir.Node],
     measured: ir.Value,
     bound: int,
-) -> ir.Graph:
-    """Let an If take over the results, and give its branch for many rows.
-
-    The terms serve while `measured` has fewer elements than the bound.
-    """
+) -> None:
+    """Let an If take over the results. The terms serve while `measured` is smaller than the bound."""
     few, many = b.nested(), b.nested()
     made = {few.value("result"): term for term in results.values()}
     nodes.write(few, made)
@@ -55,7 +52,6 @@ def write(
     first = _branch(few, _FEW, list(made), list(results))
     second = _branch(many, _MANY, [copies[result] for result in results], list(results))
     b.node("If", [is_few], list(results), then_branch=first, else_branch=second)
-    return second
 
 
 def _constants_in(b: Builder, old: Sequence[ir.Node]) -> dict[ir.Value | None, ir.Value]:

@@ -57,6 +57,15 @@ def choose(
     if (region + unforked - source)[0] - _IF_NANOSECONDS < _LEAST_GAIN * unforked[0]:
         return None
     times = _Times(source, unforked, unforked if rival and _holds_in_a_branch(rival) else source)
+    fork = _quickest(choosers, times, view)
+    if fork or rival or context.variant:
+        return fork
+    # Other nodes may stand between a region's sinks, and then no one If can hold it all.
+    parts = filter(None, (each.costliest_part() for each in choosers))
+    return _quickest([part for part in parts if part.best()], times, view)
+
+
+def _quickest(choosers: Sequence[Chooser], times: _Times, view: View) -> Fork | None:
     trials = [trial for chooser in choosers for trial in chooser.for_few_rows()]
     trials.sort(key=lambda each: (each.new - each.old)[0])
     found = (_fork(trial, times, view) for trial in trials if _can_fork(trial, view))

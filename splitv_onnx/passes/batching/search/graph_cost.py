@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import onnx_ir as ir
 
 from splitv_onnx.graph.traits import Trait, ops_with
-from splitv_onnx.passes.batching.cost.model import Cost
+from splitv_onnx.passes.batching.cost.model import Bill, Cost, total
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops import ENTRIES
 from splitv_onnx.passes.batching.ops.pieces import Piece
@@ -14,14 +14,18 @@ from splitv_onnx.passes.batching.program.terms import Term
 
 
 def cost_of(nodes: Iterable[ir.Node], view: View) -> Cost:
+    return total(bill_of(nodes, view))
+
+
+def bill_of(nodes: Iterable[ir.Node], view: View) -> Bill:
     """A node that cannot be priced counts for nothing, and so never speaks for a rewrite."""
-    known, total = view.node_costs, view.costs.nothing()
+    known, bill = view.node_bills, view.costs.nothing()
     for node in nodes:
         if node not in known:
             term = as_term(node, view)
-            known[node] = view.costs.of(term) if term else view.costs.nothing()
-        total += known[node]
-    return total
+            known[node] = view.costs.bill(term) if term else view.costs.nothing()
+        bill += known[node]
+    return bill
 
 
 def as_term(node: ir.Node, view: View) -> Term | None:

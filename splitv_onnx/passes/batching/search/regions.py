@@ -36,6 +36,14 @@ class Region:
     stops: Mapping[ir.Node, str]
     """The nodes at which lanes went no further, each with the reason."""
 
+    def only_for(self, sink: Sink) -> "Region":
+        """Give the part that no other sink needs."""
+        own: set[Group | Sink] = {sink}
+        for group in reversed(self.groups):
+            if own.issuperset(group.readers):
+                own.add(group)
+        return Region([group for group in self.groups if group in own], [sink], self.stops)
+
 
 def components(items: Iterable[T], links: Iterable[tuple[T, T]]) -> list[list[T]]:
     """Give the connected parts, each in the order of the items."""

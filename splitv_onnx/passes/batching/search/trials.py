@@ -10,7 +10,7 @@ import onnx_ir as ir
 from splitv_onnx.graph.internals import readers
 from splitv_onnx.graph.traits import Trait, has_trait
 from splitv_onnx.graph.walking import is_op
-from splitv_onnx.passes.batching.cost.model import Cost, Lean
+from splitv_onnx.passes.batching.cost.model import Cost, Lean, total
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Group, Style, Written
 from splitv_onnx.passes.batching.lanes.view import View
@@ -18,7 +18,7 @@ from splitv_onnx.passes.batching.program.schedule import schedule
 from splitv_onnx.passes.batching.program.shapes import static_size
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term, Unwritable
 from splitv_onnx.passes.batching.search import transposes
-from splitv_onnx.passes.batching.search.graph_cost import as_output, cost_of
+from splitv_onnx.passes.batching.search.graph_cost import as_output, bill_of, cost_of
 from splitv_onnx.passes.batching.search.regions import Region, components
 
 Styles = Mapping[Group, Style]
@@ -26,8 +26,8 @@ Styles = Mapping[Group, Style]
 
 _LEAST_GAIN = 0.05
 """Of the time of the nodes that go. The costs are no more exact than that."""
-_DOUBT = 0.125
-"""New nodes may take this much longer than predicted. That matters if they are most of a model."""
+_DOUBT = 0.2
+"""How far each rate may be off on a user's machine. Work that both forms do cancels out."""
 _STEPS_TO_TRY = 40_000
 _FEWEST_TRIALS, _FINALISTS = 5, 3
 _HELD_AT_ONCE = _MOST_GROWTH = 3
@@ -45,6 +45,7 @@ class Trial:
     sinks: list[Written]
     old: Cost
     new: Cost
+    doubt: Cost
     nodes_saved: int
     styled: set[Group]
     gone: set[ir.Node]
@@ -56,7 +57,7 @@ class Trial:
     def excess(self, slack: Cost) -> Cost:
         """Give what each run loses beyond the slack, or risks beyond three times that."""
         loss = self.new - self.old
-        return np.maximum(loss - slack, loss + _DOUBT * self.new - 3 * slack).clip(0)
+        return np.maximum(loss - slack, loss + self.doubt - 3 * slack).clip(0)
 
     def pays(self, slack: Cost) -> bool:
         """Lose no more than the slack in any run, and gain clearly, and more than that, in one."""
@@ -96,6 +97,9 @@ class Chooser:
         best = self._search(score)
         if best and best.styles and best.excess(self.slack)[-1]:
             best = min(best, self._try(best.styles, Lean.MANY_ROWS), key=score)
+        if best and not best.pays(self.slack):
+            paying = (each for each in self.tried if each.styles and each.pays(self.slack))
+            best = min(paying, key=score, default=best)
         return best
 
     def _search(self, score: Callable[[Trial | None], float]) -> Trial | None:
@@ -120,6 +124,14 @@ class Chooser:
         """Write the trials that were quickest on few rows again, with no regard to many."""
         tried = sorted((t for t in self.tried if t.styles), key=lambda t: (t.new - t.old)[0])
         return filter(None, (self._try(each.styles, Lean.FEW_ROWS) for each in tried[:_FINALISTS]))
+
+    def costliest_part(self) -> "Chooser | None":
+        """Of several sinks, give the one whose own nodes take longest on few rows."""
+        if len(self.region.sinks) == 1:
+            return None
+        parts = map(self.region.only_for, self.region.sinks)
+        choosers = (Chooser(part, self._view, self.slack) for part in parts if part.groups)
+        return max(choosers, key=lambda each: each.cost_of(each.nodes)[0], default=None)
 
     def _try(self, styles: Styles, lean: Lean = Lean.NONE) -> Trial | None:
         try:
@@ -158,9 +170,9 @@ class Chooser:
                 freed = sum(
                     v in members or (not is_needed(v) and bool(v.uses())) for v in node.outputs
                 )
-                old += self.cost_of([node]) * _PIECE_SHARE * freed / len(node.outputs)
+                old += bill_of([node], view) * _PIECE_SHARE * freed / len(node.outputs)
         results |= {value: p.taken_out(value) for value in members if is_needed(value)}
-        old += self.cost_of([node for node in self.nodes if node in gone])
+        old += bill_of([node for node in self.nodes if node in gone], view)
         if not p.is_portable and not self._view.context.is_on_card:
             results = transposes.quickest(p.program, view.costs, results)
         outputs = {
@@ -168,7 +180,7 @@ class Chooser:
         }
         results |= outputs
         written, copied = schedule(results.values()), set(outputs.values())
-        new = self._view.costs.of_schedule(
+        new = view.costs.bill_of_schedule(
             as_output(step) if isinstance(step, Term) and step in copied else step
             for step in written
         )
@@ -180,8 +192,9 @@ class Chooser:
             styles,
             results,
             sinks,
-            old,
-            new,
+            total(old),
+            total(new),
+            _DOUBT * total(abs(new - old)),
             saved,
             p.styled,
             gone,
