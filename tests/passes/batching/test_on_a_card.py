@@ -4,8 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import assert_equivalent, noise, ops
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
+from on_a_card import answers_on_a_card
 from rewrites import each, graph, optimized
 
 import splitv_onnx as sv
@@ -19,17 +18,6 @@ def lookups(rows):
     return graph(body, inputs=f"int64[n, {len(rows)}] x", rank=3, sizes=[1] * len(rows), **tables)
 
 
-class Gather(OpRun):
-    """As on the CUDA provider: zeros in place of an error."""
-
-    op_domain = ""
-
-    def _run(self, data, ids, axis=0):
-        is_inside = (-len(data) <= ids) & (ids < len(data))
-        rows = data[np.where(is_inside, ids, 0)]
-        return (rows * is_inside.reshape(*ids.shape, *[1] * (data.ndim - 1)),)
-
-
 @pytest.mark.parametrize("provider", ["cpu", "cuda"])
 @pytest.mark.parametrize("rows", [[5] * 24, [3, 9, 4] * 8])
 def test_an_id_outside_its_table_gives_the_zeros_that_it_gave(rows, provider):
@@ -37,9 +25,7 @@ def test_an_id_outside_its_table_gives_the_zeros_that_it_gave(rows, provider):
     model = sv.optimize(source, shapes={"x": (1, len(rows))}, provider=provider)
     assert ops(model)["Gather"] <= 2
     feeds = {"x": np.repeat(np.arange(-300, 300)[:, None], len(rows), 1)}
-    found, wanted = (
-        ReferenceEvaluator(m, new_ops=[Gather]).run(None, feeds) for m in (model, source)
-    )
+    found, wanted = (answers_on_a_card(m, feeds) for m in (model, source))
     np.testing.assert_array_equal(found, wanted)
 
 

@@ -6,16 +6,15 @@ outwards, is three times slower for short runs, and any other order is copied el
     [n, 12, 8] -> [12, n, 8]   =>   [n, 12, 1, 8] -> [12, 1, n, 8]
 """
 
-import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TypeVar
 
 import onnx_ir as ir
 
 from splitv_onnx.passes.batching.cost.model import Costs
-from splitv_onnx.passes.batching.program.schedule import in_order_of_need
+from splitv_onnx.passes.batching.program.respelling import Results, has_one_dynamic_axis, respelt
 from splitv_onnx.passes.batching.program.shapes import Shape, blocks_of, product
 from splitv_onnx.passes.batching.program.terms import Program, Term
 
@@ -26,27 +25,12 @@ _Item = TypeVar("_Item")
 _MOST_BLOCKS = 5
 
 
-def quickest(
-    program: Program, costs: Costs, results: Mapping[ir.Value, Term]
-) -> dict[ir.Value, Term]:
-    new: dict[Term, Term] = {}
-    for term in in_order_of_need(results.values()):
-        inputs = tuple(new[each] for each in term.inputs)
-        if term.op == "Reshape" and len(inputs) == 1 and _has_one_dynamic_axis(inputs[0]):
-            new[term] = program.reshape(inputs[0], term.shape)
-        elif inputs != term.inputs:
-            new[term] = program.add(dataclasses.replace(term, inputs=inputs))
-        else:
-            new[term] = term
-        if "perm" in term.attributes and _has_one_dynamic_axis(term):
-            new[term] = _cheapest(program, costs, new[term])
-    return {value: new[term] for value, term in results.items()}
+def quickest(program: Program, costs: Costs, results: Results) -> dict[ir.Value, Term]:
+    def change(old: Term, new: Term) -> Term:
+        is_free = "perm" in old.attributes and has_one_dynamic_axis(old)
+        return _cheapest(program, costs, new) if is_free else new
 
-
-def _has_one_dynamic_axis(term: Term) -> bool:
-    """No constant Reshape tells two of them apart again."""
-    dynamic = [dim for dim in term.shape if not isinstance(dim, int)]
-    return sum(len(dim.unknowns) for dim in dynamic) <= 1
+    return respelt(program, results, change)
 
 
 def _cheapest(program: Program, costs: Costs, plain: Term) -> Term:

@@ -17,7 +17,7 @@ from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.program.schedule import schedule
 from splitv_onnx.passes.batching.program.shapes import static_size
 from splitv_onnx.passes.batching.program.terms import GIVEN, Term, Unwritable
-from splitv_onnx.passes.batching.search import transposes
+from splitv_onnx.passes.batching.search import narrow_tables, transposes
 from splitv_onnx.passes.batching.search.graph_cost import as_output, bill_of, cost_of
 from splitv_onnx.passes.batching.search.regions import Region, components
 
@@ -174,6 +174,7 @@ class Chooser:
         results |= {value: p.taken_out(value) for value in members if is_needed(value)}
         old += bill_of([node for node in self.nodes if node in gone], view)
         if not p.is_portable and not self._view.context.is_on_card:
+            results = narrow_tables.quickest(p.program, view.costs, results)
             results = transposes.quickest(p.program, view.costs, results)
         outputs = {
             v: p.program.without_last_view(t) for v, t in results.items() if v.is_graph_output()
