@@ -23,7 +23,7 @@ from splitv_onnx.passes.batching.ops.products.quantized import QuantizedLayer
 from splitv_onnx.passes.batching.ops.ragged.steps import Ragged
 from splitv_onnx.passes.batching.program import forks, nodes
 from splitv_onnx.passes.batching.search import few_rows, scales, wording
-from splitv_onnx.passes.batching.search.graph_cost import cost_of
+from splitv_onnx.passes.batching.search.graph_cost import cost_of, cost_of_call
 from splitv_onnx.passes.batching.search.regions import Reader, Region, find_regions
 from splitv_onnx.passes.batching.search.trials import Chooser, Trial
 from splitv_onnx.passes.rewrite.context import Context
@@ -76,7 +76,7 @@ class _Survey:
             for regions in searches
         ]
         steps = sum(map(_count_steps, found))
-        self._whole = cost_of(view.nodes if steps else (), view)
+        self._whole = cost_of(view.nodes if steps else (), view) + cost_of_call(view)
         # A form for many rows has spent that on its If.
         allowed = 0 if forks.is_for_many_rows(view.graph) else _NOISE
         self._slack: Cost = self._whole * allowed / max(steps, 1)

@@ -2,8 +2,11 @@
 
 import onnx
 import pytest
-from graphs import TARGETS, noise, ops, parse
+from graphs import TARGETS, assert_equivalent, noise, ops, parse
 from rewrites import cut, each, graph, optimized, reasons
+
+import splitv_onnx as sv
+from splitv_onnx import files
 
 COUNT = 24
 PIECES = cut(each(COUNT, "p#", ", "))
@@ -77,3 +80,55 @@ def test_an_opset_that_is_too_old_is_a_reason():
     body = f"{each(4, 'r# = Softmax(x#)')} y = Concat <axis = 1> ({each(4, 'r#', ', ')})"
     source = graph(body, inputs=each(4, "float[2, 3] x#", ", "), opset=8)
     assert "--opset" in reasons(optimized(source, (2, 3))[1], "batch")
+
+
+def added_up(names):
+    """As Python's `sum` and Keras's `Add` write it."""
+    totals = [names[0], *(f"total{k}" for k in range(len(names) - 2)), "y"]
+    return " ".join(
+        f"{totals[k + 1]} = Add({totals[k]}, {name})" for k, name in enumerate(names[1:])
+    )
+
+
+@pytest.mark.parametrize("last", ["MatMul(h#, v#)", "Gemm(h#, v#, b#)", "Gemm(h#, v#, b0)"])
+@pytest.mark.parametrize("opset", [9, 18])
+def test_a_sum_of_layers_is_one_layer(last, opset):
+    body = (
+        each(8, f"h# = MatMul(x, w#) r# = {last}") + " " + added_up(["x", *each(8, "r#").split()])
+    )
+    shapes = {"w": (256, 4), "v": (4, 256), "b": (256,)}
+    weights = {f"{n}{k}": noise(*s, seed=k) / 8 for n, s in shapes.items() for k in range(8)}
+    source = graph(body, "y", "float[n, 256] x", opset=opset, **weights)
+    model, _ = optimized(source, (0, 256), (1, 256), (9, 256), atol=1e-5)
+    counts = ops(model)
+    assert counts["MatMul"] + counts["Gemm"] == 2 and "ReduceSum" not in counts
+
+
+def test_addends_that_stay_apart_are_not_all_held_at_once():
+    body = each(8, "g# = MatMul(x, w#) r# = Hardmax(g#)") + " "
+    body += cut(each(COUNT, "p#", ", "), data="z") + each(COUNT, "t# = Tanh(p#)") + " "
+    body += added_up(each(8, "r#").split() + each(COUNT, "t#").split())
+    inputs = f"float[n, 4] x, float[m, {4 * COUNT}] z"
+    source = graph(body, "y", inputs, s=[4] * COUNT, **WEIGHTS)
+    model = sv.optimize(source, shapes={"x": (1, 4), "z": (1, 4 * COUNT)})
+    assert (ops(model)["Tanh"], ops(model)["Add"], ops(model)["Sum"]) == (1, 8, 0)
+    feeds = [{"x": noise(a, 4), "z": noise(b, 4 * COUNT)} for a, b in ((3, 3), (1, 3), (3, 1))]
+    assert_equivalent(source, model, *feeds, atol=1e-5)
+
+
+def test_a_sum_of_separate_inputs_says_why_it_stays():
+    body = each(COUNT, "r# = MatMul(x#, w#)") + " " + added_up(each(COUNT, "r#").split())
+    step = sv.passes.OptimizePass()
+    step(files.load(graph(body, "y", each(COUNT, "float[n, 4] x#", ", "), **WEIGHTS)))
+    assert "24 branches stop at MatMul, whose dynamic lengths may differ" in str(step.report)
+
+
+def test_a_normalization_after_a_layer_takes_its_bias_in():
+    lane = "h# = Gemm(p#, w#, b#) r# = BatchNormalization(h#, g#, c#, m#, d#)"
+    weights = {f"{n}{k}": noise(48, seed=k + ord(n)) for n in "bgcm" for k in range(COUNT)}
+    for k in range(COUNT):
+        weights |= {f"d{k}": 1 + noise(48, seed=k) ** 2, f"w{k}": noise(48, 48, seed=k) / 7}
+    body, shape = PIECES + each(COUNT, lane) + JOINED, (1, 48 * COUNT)
+    source = graph(body, "y", f"float[n, {shape[1]}] x", s=[48] * COUNT, **weights)
+    model, _ = optimized(source, shape, (7, shape[1]), atol=1e-5, shapes={"x": shape})
+    assert [ops(model)[op] for op in ("MatMul", "Mul", "Add", "Sub")] == [1, 1, 1, 0]

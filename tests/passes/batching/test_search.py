@@ -95,5 +95,5 @@ def test_tables_that_take_the_same_ids_are_one_region():
     tables |= {f"wide{k}": noise(100 + k, 8, seed=k) for k in range(26)}
     source = graph(body, "y z", "int64[n, 26] x", 3, **tables)
     model = sv.optimize(source)
-    assert (ops(model)["Gather"], ops(model)["Where"], ops(model)["Split"]) == (2, 1, 0)
+    assert [ops(model)[op] for op in ("Gather", "GatherElements", "Where", "Split")] == [1, 1, 1, 0]
     assert_equivalent(source, model, {"x": np.arange(-52, 52).reshape(4, 26)})

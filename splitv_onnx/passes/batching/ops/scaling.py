@@ -19,7 +19,7 @@ from splitv_onnx.passes.batching.lanes.steps import Group, Own
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.elementwise import BYTES, Elementwise, broadcast
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, parts_of
-from splitv_onnx.passes.batching.program.terms import Unwritable
+from splitv_onnx.passes.batching.program.terms import CONSTANT, Term, Unwritable
 from splitv_onnx.passes.patterns.weights import Array
 
 
@@ -117,6 +117,8 @@ class BatchNormalization(LaneOp):
 
     def write(self, p: Packer, group: Group) -> Pack:
         pack, steps = p.pack(group.operand(0)), self.peers(group)
+        if _is_layer(pack.term) and self.label is not None:
+            return _after_layer(p, pack, self.label, np.array([step.vectors for step in steps]))
         # Folding the mean into the bias would lose digits on a raw feature that is far from 0.
         for index, op in enumerate(("Sub", "Mul", "Add")):
             pack = _by_vectors(p, pack, op, self.label, [step.vectors[index] for step in steps])
@@ -129,3 +131,21 @@ class BatchNormalization(LaneOp):
     def work(cls, load: Load) -> Work:
         length = math.prod(load.output[2:] or load.output[1:])
         return {"node": 3, "run": load.size / length, **load.written()}
+
+
+def _is_layer(term: Term) -> bool:
+    return term.op == "Add" and [each.op for each in term.inputs] == ["MatMul", CONSTANT]
+
+
+def _after_layer(p: Packer, pack: Pack, label: int, vectors: Array) -> Pack:
+    """Take the layer's bias in, so that two passes are left of four."""
+    (product, bias), (_, order) = pack.term.inputs, pack
+    mean, scale, shift = (
+        arranged(p.program, Pack(p.program.constant(each), (LANE, label)), order).term.array()
+        for each in vectors.swapaxes(0, 1)
+    )
+    term = product
+    for op, numbers in (("Mul", scale), ("Add", (bias.array() - mean) * scale + shift)):
+        constant = p.program.constant(numbers.astype(np.float32))
+        term = broadcast(p, op, [term, constant], pack.term.shape, order)
+    return Pack(term, order)

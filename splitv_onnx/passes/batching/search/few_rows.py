@@ -7,7 +7,6 @@ import numpy as np
 import onnx_ir as ir
 
 from splitv_onnx.graph.traits import Trait, has_trait
-from splitv_onnx.passes.batching.cost import rates
 from splitv_onnx.passes.batching.cost.model import Cost
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.program import forks
@@ -43,17 +42,16 @@ class _Times(NamedTuple):
 
 
 def choose(
-    choosers: Sequence[Chooser], rival: Trial | None, whole: Cost, view: View
+    choosers: Sequence[Chooser], rival: Trial | None, source: Cost, view: View
 ) -> Fork | None:
-    """`rival` is the form for all sizes, if one pays, and `whole` the time of the graph's nodes."""
+    """`rival` is the form for all sizes, if one pays, and `source` the time of a whole run."""
     context = view.context
     if context.is_on_card or context.target is Target.PORTABLE or view.opset < _OLDEST_OPSET:
         return None
     if forks.is_for_many_rows(view.graph):
         return None
-    source = whole + rates.CALL + rates.INPUT * len(view.graph.inputs)
     unforked = source + rival.new - rival.old if rival else source
-    region = max((each.cost_of(each.nodes) for each in choosers), key=sum, default=0 * whole)
+    region = max((each.cost_of(each.nodes) for each in choosers), key=sum, default=0 * source)
     if (region + unforked - source)[0] - _IF_NANOSECONDS < _LEAST_GAIN * unforked[0]:
         return None
     times = _Times(source, unforked, unforked if rival and _holds_in_a_branch(rival) else source)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import onnx_ir as ir
 
 from splitv_onnx.graph.traits import Trait, ops_with
+from splitv_onnx.passes.batching.cost import rates
 from splitv_onnx.passes.batching.cost.model import Bill, Cost, total
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops import ENTRIES
@@ -15,6 +16,10 @@ from splitv_onnx.passes.batching.program.terms import Term
 
 def cost_of(nodes: Iterable[ir.Node], view: View) -> Cost:
     return total(bill_of(nodes, view))
+
+
+def cost_of_call(view: View) -> float:
+    return rates.CALL + rates.INPUT * len(view.graph.inputs)
 
 
 def bill_of(nodes: Iterable[ir.Node], view: View) -> Bill:

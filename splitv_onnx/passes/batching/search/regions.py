@@ -26,6 +26,7 @@ T = TypeVar("T", bound=Hashable)
 Reader = Callable[[ir.Value, View], Step | None]
 _FEWEST_PADDED = 4
 _UNLIKE = "which differs between them in shape, settings, position or the scale of its numbers"
+_UNEQUAL = "whose dynamic lengths may differ; if they never do, stack the branches or their inputs"
 
 
 @dataclasses.dataclass(eq=False)
@@ -166,10 +167,11 @@ class _Search:
         for demand in demands:
             for group in {group_of[value]: None for value in demand.values if value in group_of}:
                 group.readers.append(demand.reader)
+            unlike = _UNEQUAL if _differ_in_length(demand.values, self._view) else _UNLIKE
             for value in demand.values:
                 node, step = value.producer(), steps[value]
                 if node and step and value not in group_of and not self._view.piece(value):
-                    self.stops[demand.reader][node] = step if isinstance(step, str) else _UNLIKE
+                    self.stops[demand.reader][node] = step if isinstance(step, str) else unlike
         return groups
 
     def _padded(self, values: Sequence[ir.Value]) -> dict[ir.Value, Step]:
@@ -228,6 +230,15 @@ class _Search:
         for part in parts.values():
             for alike in by_range(part, self._view, self._lifts):
                 yield from _in_reach(alike)
+
+
+def _differ_in_length(values: Sequence[ir.Value], view: View) -> bool:
+    shapes = (view.dims.shape(value) or () for value in values)
+    lengths = {
+        frozenset(u for dim in shape if not isinstance(dim, int) for u in dim.unknowns)
+        for shape in shapes
+    }
+    return len(lengths) > len(values) / 2 + 1
 
 
 def _is_ragged(step: Step | str) -> bool:
