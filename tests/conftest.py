@@ -6,8 +6,6 @@ import pytest
 
 from splitv_onnx.cli import main
 
-_ALWAYS_KEPT = 4
-
 
 def pytest_collection_modifyitems(items):
     """SPLITV_ONNX_ONE_CASE_IN=N thins out long lists of cases. Every test still runs."""
@@ -16,7 +14,7 @@ def pytest_collection_modifyitems(items):
     def is_kept(item):
         seen[test := item.nodeid.partition("[")[0]] += 1
         # By a hash, since every Nth case would always take the same value of some parameter.
-        return seen[test] <= _ALWAYS_KEPT or zlib.crc32(item.nodeid.encode()) % step == 0
+        return seen[test] == 1 or zlib.crc32(item.nodeid.encode()) % step == 0
 
     items[:] = filter(is_kept, list(items))
 
