@@ -123,12 +123,14 @@ def test_a_sum_of_separate_inputs_says_why_it_stays():
     assert "24 branches stop at MatMul, whose dynamic lengths may differ" in str(step.report)
 
 
-def test_a_normalization_after_a_layer_takes_its_bias_in():
+@pytest.mark.parametrize(("mean", "passes"), [(1, [1, 1, 0]), (300, [1, 2, 1])])
+def test_a_normalization_after_a_layer_takes_its_bias_in_unless_it_is_far_off(mean, passes):
     lane = "h# = Gemm(p#, w#, b#) r# = BatchNormalization(h#, g#, c#, m#, d#)"
     weights = {f"{n}{k}": noise(48, seed=k + ord(n)) for n in "bgcm" for k in range(COUNT)}
     for k in range(COUNT):
         weights |= {f"d{k}": 1 + noise(48, seed=k) ** 2, f"w{k}": noise(48, 48, seed=k) / 7}
+    weights["m3"][5] = mean
     body, shape = PIECES + each(COUNT, lane) + JOINED, (1, 48 * COUNT)
     source = graph(body, "y", f"float[n, {shape[1]}] x", s=[48] * COUNT, **weights)
     model, _ = optimized(source, shape, (7, shape[1]), atol=1e-5, shapes={"x": shape})
-    assert [ops(model)[op] for op in ("MatMul", "Mul", "Add", "Sub")] == [1, 1, 1, 0]
+    assert [ops(model)[op] for op in ("MatMul", "Mul", "Add", "Sub")] == [1, *passes]

@@ -19,7 +19,8 @@ from splitv_onnx.passes.batching.lanes.steps import Group, Own
 from splitv_onnx.passes.batching.lanes.view import View
 from splitv_onnx.passes.batching.ops.elementwise import BYTES, Elementwise, broadcast
 from splitv_onnx.passes.batching.ops.registry import LaneOp, Stop, entry, parts_of
-from splitv_onnx.passes.batching.program.terms import CONSTANT, Term, Unwritable
+from splitv_onnx.passes.batching.program.terms import CONSTANT, Unwritable
+from splitv_onnx.passes.patterns import ranges
 from splitv_onnx.passes.patterns.weights import Array
 
 
@@ -98,6 +99,8 @@ class BatchNormalization(LaneOp):
     label: int | None
     vectors: Own[tuple[Array, Array, Array]]
     """To subtract, to multiply by, and to add."""
+    gain: Own[float]
+    """The largest deviation that it gives a channel."""
 
     types = (ir.DataType.FLOAT,)
 
@@ -108,17 +111,16 @@ class BatchNormalization(LaneOp):
         is_training = node.attributes.get_int("training_mode", 0)
         if not data or len(vectors) != 4 or is_training or view.dims[data][1:2] != vectors[0].shape:
             raise Stop
-        scale, bias, mean, variance = vectors
+        gains, bias, mean, variance = vectors
         with np.errstate(all="ignore"):
-            scale = scale / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
-        return cls(
-            *parts_of(node, 1), next(iter(view.labels(data, [1])), None), (mean, scale, bias)
-        )
+            scale = gains / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
+        label = next(iter(view.labels(data, [1])), None)
+        return cls(*parts_of(node, 1), label, (mean, scale, bias), np.abs(gains).max())
 
     def write(self, p: Packer, group: Group) -> Pack:
         pack, steps = p.pack(group.operand(0)), self.peers(group)
-        if _is_layer(pack.term) and self.label is not None:
-            return _after_layer(p, pack, self.label, np.array([step.vectors for step in steps]))
+        if self.label is not None and (folded := _after_layer(p, pack, self.label, steps)):
+            return folded
         # Folding the mean into the bias would lose digits on a raw feature that is far from 0.
         for index, op in enumerate(("Sub", "Mul", "Add")):
             pack = _by_vectors(p, pack, op, self.label, [step.vectors[index] for step in steps])
@@ -133,19 +135,25 @@ class BatchNormalization(LaneOp):
         return {"node": 3, "run": load.size / length, **load.written()}
 
 
-def _is_layer(term: Term) -> bool:
-    return term.op == "Add" and [each.op for each in term.inputs] == ["MatMul", CONSTANT]
-
-
-def _after_layer(p: Packer, pack: Pack, label: int, vectors: Array) -> Pack:
-    """Take the layer's bias in, so that two passes are left of four."""
-    (product, bias), (_, order) = pack.term.inputs, pack
+def _after_layer(
+    p: Packer, pack: Pack, label: int, steps: Sequence[BatchNormalization]
+) -> Pack | None:
+    """Take a layer's bias in, so that two passes are left of four."""
+    term, order = pack
+    if term.op != "Add" or [each.op for each in term.inputs] != ["MatMul", CONSTANT]:
+        return None
+    product, bias = term.inputs
     mean, scale, shift = (
         arranged(p.program, Pack(p.program.constant(each), (LANE, label)), order).term.array()
-        for each in vectors.swapaxes(0, 1)
+        for each in np.array([step.vectors for step in steps]).swapaxes(0, 1)
     )
-    term = product
-    for op, numbers in (("Mul", scale), ("Add", (bias.array() - mean) * scale + shift)):
+    with np.errstate(all="ignore"):
+        offset = (bias.array() - mean) * scale
+    # The Mul's result is not centred, and a quantizer would spend its bits on the offsets.
+    is_near = np.abs(offset).max() <= ranges.MOST_RATIO * max(step.gain for step in steps)
+    if not is_near or product.shape != term.shape:
+        return None
+    for op, numbers in (("Mul", scale), ("Add", offset + shift)):
         constant = p.program.constant(numbers.astype(np.float32))
-        term = broadcast(p, op, [term, constant], pack.term.shape, order)
-    return Pack(term, order)
+        product = broadcast(p, op, [product, constant], term.shape, order)
+    return Pack(product, order)
