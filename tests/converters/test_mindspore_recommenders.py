@@ -69,4 +69,4 @@ def test_one_command_exports_and_batches_the_deepfm_example(tmp_path, monkeypatc
     said = "".join(capsys.readouterr())
     assert "checked" not in said
     ops = [node.op_type for node in onnx.load("deepfm.onnx").graph.node]
-    assert ops.count("Gather") == 2
+    assert (ops.count("Gather"), ops.count("GatherElements")) == (1, 1)
