@@ -6,7 +6,6 @@ from graphs import TARGETS, assert_equivalent, noise, ops, parse
 from rewrites import cut, each, graph, optimized, reasons
 
 import splitv_onnx as sv
-from splitv_onnx import files
 
 COUNT = 24
 PIECES = cut(each(COUNT, "p#", ", "))
@@ -118,9 +117,9 @@ def test_addends_that_stay_apart_are_not_all_held_at_once():
 
 def test_a_sum_of_separate_inputs_says_why_it_stays():
     body = each(COUNT, "r# = MatMul(x#, w#)") + " " + added_up(each(COUNT, "r#").split())
-    step = sv.passes.OptimizePass()
-    step(files.load(graph(body, "y", each(COUNT, "float[n, 4] x#", ", "), **WEIGHTS)))
-    assert "24 branches stop at MatMul, whose dynamic lengths may differ" in str(step.report)
+    source = graph(body, "y", each(COUNT, "float[n, 4] x#", ", "), **WEIGHTS)
+    _, report = optimized(source, (3, 4))
+    assert "24 branches stop at MatMul, whose dynamic lengths may differ" in str(report)
 
 
 @pytest.mark.parametrize(("mean", "passes"), [(1, [1, 1, 0]), (300, [1, 2, 1])])

@@ -94,6 +94,10 @@ class Costs:
     def of_program(self, roots: Iterable[Term], known: Container[Term] = ()) -> Cost:
         return total(self.bill_of_schedule(schedule(roots, known)))[self._runs]
 
+    def cheapest(self, ways: Iterable[Term], known: Container[Term] = ()) -> Term:
+        """Choose a spelling. The product lets a share gained in any run count alike."""
+        return min(ways, key=lambda way: self.of_program([way], known).prod())
+
 
 def total(bill: Bill) -> Cost:
     cost: Cost = bill.sum(axis=0)

@@ -103,7 +103,7 @@ def _gathered(
     if (len(blocks), axis) == (2, 1):  # Gather copies single numbers slowly, and rows quickly.
         rows = [program.transpose(operands[0], (1, 0)), operands[1]]
         turned = program.transpose(program.op("Gather", rows, picked.shape[::-1], axis=0), (1, 0))
-        picked = min(picked, turned, key=lambda way: costs.of_program([way], operands).prod())
+        picked = costs.cheapest([picked, turned], operands)
     return program.reshape(picked, with_length(shape, axis, len(picks) * block))
 
 

@@ -50,7 +50,6 @@ class View:
         self.node_bills: dict[ir.Node, Bill] = {}
         self.may_refuse = functools.cache(lambda node: may_refuse(node, context))
         self.identity_of = functools.cache(identity_of)
-        self.peak_of = context.peak_of
         self.is_raw = functools.cache(lambda value: self.may_be_quantized and ranges.is_raw(value))
         self._tiles = functools.cache(self._tiles_of)
         self.position = {node: index for index, node in enumerate(self.nodes)}.__getitem__

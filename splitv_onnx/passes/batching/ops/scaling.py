@@ -143,6 +143,8 @@ def _after_layer(
     if term.op != "Add" or [each.op for each in term.inputs] != ["MatMul", CONSTANT]:
         return None
     product, bias = term.inputs
+    if product.shape != term.shape:
+        return None
     mean, scale, shift = (
         arranged(p.program, Pack(p.program.constant(each), (LANE, label)), order).term.array()
         for each in np.array([step.vectors for step in steps]).swapaxes(0, 1)
@@ -151,7 +153,7 @@ def _after_layer(
         offset = (bias.array() - mean) * scale
     # The Mul's result is not centred, and a quantizer would spend its bits on the offsets.
     is_near = np.abs(offset).max() <= ranges.MOST_RATIO * max(step.gain for step in steps)
-    if not is_near or product.shape != term.shape:
+    if not is_near:
         return None
     for op, numbers in (("Mul", scale), ("Add", offset + shift)):
         constant = p.program.constant(numbers.astype(np.float32))

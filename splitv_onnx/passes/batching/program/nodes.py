@@ -9,6 +9,7 @@ from splitv_onnx.graph import facts
 from splitv_onnx.graph.builder import Builder
 from splitv_onnx.graph.traits import Trait, ops_with
 from splitv_onnx.passes.batching.program.schedule import Cut, reshape_steps, schedule
+from splitv_onnx.passes.batching.program.shapes import static_dims
 from splitv_onnx.passes.batching.program.terms import CONSTANT, GIVEN, RESULT, TABLE, Term
 from splitv_onnx.passes.patterns.cutting import cut
 
@@ -70,5 +71,5 @@ def _node(b: Builder, term: Term, inputs: Sequence[ir.Value]) -> ir.Value:
                 if is_reshape
                 else b.with_axes(op, value, numbers)
             )
-    facts.remember(value, term.dtype, tuple(d if isinstance(d, int) else None for d in term.shape))
+    facts.remember(value, term.dtype, static_dims(term.shape))
     return value

@@ -34,6 +34,10 @@ Dim = int | Product
 Shape = tuple[Dim, ...]
 
 
+def static_dims(shape: Shape) -> tuple[int | None, ...]:
+    return tuple(dim if isinstance(dim, int) else None for dim in shape)
+
+
 def static_size(dims: Iterable[Dim]) -> int | None:
     size = product(dims)
     return size if isinstance(size, int) else None

@@ -28,8 +28,7 @@ def quickest(program: Program, costs: Costs, results: Results) -> dict[ir.Value,
 
     def cheaper(old: Term, new: Term) -> Term:
         if old in narrow and has_one_dynamic_axis(new):
-            ways = new, _by_elements(program, new)
-            return min(ways, key=lambda way: costs.of_program([way], new.inputs).prod())
+            return costs.cheapest([new, _by_elements(program, new)], new.inputs)
         # The Div of lifted rows would stand between two Reshapes.
         is_lowered = old.op == "Reshape" and not narrow.isdisjoint(old.inputs[0].inputs)
         return program.without_last_view(new) if is_lowered else new

@@ -18,7 +18,10 @@ def by_range(steps: list[Step], view: View, lifts: bool) -> Iterable[list[Step]]
     """With `lifts`, tables may differ by as much as a power of two can make up for."""
     if not view.may_be_quantized or not steps[1:]:
         return [steps]
-    peaks = [view.peak_of(step.stacked_weights) if step.stacked_weights else 0.0 for step in steps]
+    peaks = [
+        view.context.peak_of(step.stacked_weights) if step.stacked_weights else 0.0
+        for step in steps
+    ]
     if _would_join_raw_inputs(steps, view):
         if _rounding_decides(steps[0]):
             return [[step] for step in steps]
@@ -52,5 +55,5 @@ def _rounding_decides(step: Step) -> bool:
 
 def _range_shown(step: Step, view: View) -> float:
     """A lane's first constant hints at its range. A shift or a threshold near 0 does not."""
-    peak = max(map(view.peak_of, step.operands), default=0)
+    peak = max(map(view.context.peak_of, step.operands), default=0)
     return peak if is_op(step.nodes[0], "Div", "Mul") else max(peak, 1)

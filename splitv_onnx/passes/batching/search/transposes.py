@@ -39,12 +39,8 @@ def _cheapest(program: Program, costs: Costs, plain: Term) -> Term:
     if plain.is_constant or len(order) > _MOST_BLOCKS:
         return plain
     forms = (_swapped(program, data, lengths, swaps) for swaps in _ways_to(order))
-    known = {data, *data.inputs}
-
-    def cost(term: Term) -> float:
-        return float(costs.of_program([term], known).prod())
-
-    return min([plain, *(program.reshape(form, plain.shape) for form in forms)], key=cost)
+    ways = [plain, *(program.reshape(form, plain.shape) for form in forms)]
+    return costs.cheapest(ways, {data, *data.inputs})
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from splitv_onnx.passes.batching.lanes.layout import LANE, Pack
 from splitv_onnx.passes.batching.lanes.packer import Packer
 from splitv_onnx.passes.batching.lanes.steps import Sink, Written
 from splitv_onnx.passes.batching.lanes.view import View
-from splitv_onnx.passes.batching.program.shapes import Shape, product
+from splitv_onnx.passes.batching.program.shapes import product, static_dims
 from splitv_onnx.passes.batching.program.terms import CONSTANT, Program, Term
 
 _FEWEST_ADDENDS = 4
@@ -41,7 +41,7 @@ class SumSink(Sink):
         waiting = list(filter(None, reversed(node.inputs)))
         while waiting:
             value = waiting.pop()
-            is_partial = sole_reader(value) and _fixed(view.dims[value]) == _fixed(shape)
+            is_partial = sole_reader(value) and static_dims(view.dims[value]) == static_dims(shape)
             inner = value.producer() if is_partial else None
             if inner and inner in view.nodes and view.is_readable(inner, "Add", "Sum"):
                 nodes.append(inner)
@@ -54,18 +54,16 @@ class SumSink(Sink):
     def write(self, p: Packer, rewritten: Container[ir.Node]) -> Written:
         (result,) = self.results
         shape = p.dims[result]
-        addends = sorted(_addends(p, self.inputs), key=lambda a: _fixed(a.shape) != _fixed(shape))
+        addends = sorted(
+            _addends(p, self.inputs), key=lambda a: static_dims(a.shape) != static_dims(shape)
+        )
         # One Sum has all its addends in memory at once, where a chain frees each in its turn.
-        is_chain = len(self.nodes) > 1 and _fixed(addends[0].shape) == _fixed(shape)
+        is_chain = len(self.nodes) > 1 and static_dims(addends[0].shape) == static_dims(shape)
         if is_chain or len(addends) == 1:
             term = functools.reduce(lambda *pair: p.program.op("Add", pair, shape), addends)
         else:
             term = p.program.op("Sum", addends, shape)
         return Written({result: term}, is_exact=False)
-
-
-def _fixed(shape: Shape) -> tuple[int | None, ...]:
-    return tuple(dim if isinstance(dim, int) else None for dim in shape)
 
 
 def _addends(p: Packer, values: Sequence[ir.Value]) -> Iterator[Term]:
@@ -90,7 +88,7 @@ def _summed(p: Packer, pack: Pack) -> Term:
     ways = [p.program.op("ReduceSum", [pack.term], shape, axes=(pack.axis,))]
     if not pack.axis and (layer := _as_one_layer(p.program, pack.term, pack.count)):
         ways.append(p.program.reshape(layer, shape))
-    return min(ways, key=lambda way: p.view.costs.of_program([way]).prod())
+    return p.view.costs.cheapest(ways)
 
 
 def _as_one_layer(program: Program, term: Term, lanes: int) -> Term | None:

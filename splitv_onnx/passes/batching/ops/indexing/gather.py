@@ -122,7 +122,8 @@ def lifts_in(group: Group, view: View) -> dict[ir.Value, int]:
     tables = list({step.table: None for step in group.steps if step.table})
     are_joined = len(tables) > 1 and facts.dtype_of(tables[0]) == ir.DataType.FLOAT
     peaks = [
-        view.peak_of(table) if are_joined and view.may_be_quantized else 0.0 for table in tables
+        view.context.peak_of(table) if are_joined and view.may_be_quantized else 0.0
+        for table in tables
     ]
     return dict(zip(tables, ranges.lifts(peaks), strict=True))
 
@@ -198,4 +199,4 @@ def positions(p: Packer, ids: Pack, lanes: Sequence[tuple[int, int]], total: int
         numbers = program.constant(listed.reshape(-1, *_column(p)))
         wrapped = program.op("Gather", [numbers, term], (*term.shape, *_column(p)), axis=0)
         ways.append(apply("Add", program.reshape(wrapped, term.shape), each(starts - 2 * total)))
-    return Pack(min(ways, key=lambda way: p.view.costs.of_program([way], [term]).prod()), order)
+    return Pack(p.view.costs.cheapest(ways, [term]), order)
